@@ -1,0 +1,229 @@
+"""Find the table in a delimited text file: its header, its rows and the line of each."""
+
+import contextlib
+import csv
+import io
+import re
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import clevercsv
+import polars as pl
+
+from localmethods.cli.numerals import GAPS
+
+_HEAD_ROWS = 30
+_SNIFFED_CHARACTERS = 2000
+# The parsers want a separator even for a single column, so they get one that nobody types.
+_NO_SEPARATOR = "\x1f"
+_SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
+_NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,][-+\d.,/: eETZ]*")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A file's table as text, with one column of `cells` for each name in `header`."""
+
+    header: list[str]
+    cells: pl.DataFrame
+    lines: pl.Series
+    separator: str
+    notes: list[str]
+
+
+def read_layout(path: Path, encoding: str) -> Layout:
+    """Return the table without titles, totals, empty rows and empty unnamed columns."""
+    text = _read_text(path, encoding)
+    if declared := _SEPARATOR_LINE.match(text):
+        # An empty line in its place keeps the line numbers true.
+        separator, text = declared[1], text[declared.end() - 1 :]
+    else:
+        separator = _sniff_separator(text)
+
+    head = _head(text, separator)
+    if not head:
+        raise ValueError(f"{path} is empty.")
+    first_line = min(head)
+    header_line = _header_line(head)
+    if separator == "," and _is_one_column_of_decimals(head):
+        separator, header_line = _NO_SEPARATOR, first_line
+    header = head[header_line]
+
+    body = text.split("\n", header_line - 1)[-1]
+    cells, lines = _split(body, separator, header_line, path)
+    cells, lines = _without_empty_rows(cells[1:], lines[1:])
+    if cells.is_empty():
+        raise ValueError(f"{path} has a header but no rows.")
+
+    notes = []
+    if header_line > first_line:
+        notes.append(f"{path}: took line {header_line} as the header and skipped what is above.")
+    height = _height_above_footer(cells, lines)
+    if height < cells.height:
+        notes.append(f"{path}: skipped the total or footnote from line {lines[height]} on.")
+    cells, lines = cells[:height], lines[:height]
+
+    used = [i for i, name in enumerate(header) if name or not _blank(cells[:, i]).all()]
+    return Layout([header[i] for i in used], cells[:, used], lines, separator, notes)
+
+
+def _read_text(path: Path, encoding: str) -> str:
+    not_text = (
+        f"{path} is not {encoding} text. Save it as CSV, or name its encoding, "
+        "such as --encoding cp1252 or --encoding utf-16."
+    )
+    try:
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except OSError as error:
+        raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise ValueError(not_text) from None
+    except LookupError:
+        raise ValueError(f"Unknown --encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
+    if "\0" in text[:_SNIFFED_CHARACTERS].partition("\n")[0]:
+        raise ValueError(not_text)
+    return text
+
+
+def _sniff_separator(text: str) -> str:
+    end = text.find("\n", _SNIFFED_CHARACTERS)
+    sample = (text if end < 0 else text[:end]).replace("\0", "")
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    return "," if dialect is None else dialect.delimiter or _NO_SEPARATOR
+
+
+def _head(text: str, separator: str) -> dict[int, list[str]]:
+    """Return the first rows that hold anything, by the line on which each starts."""
+    lines = (match[0] for match in re.finditer(r".*\n?", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, line = {}, 1
+    # A quote that never closes overruns the field limit; `_split` reports it with its line.
+    with contextlib.suppress(csv.Error):
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                rows[line] = cells
+            if len(rows) == _HEAD_ROWS:
+                break
+            line = reader.line_num + 1
+    return rows
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in GAPS and not _NUMBER_OR_DATE.fullmatch(cell)
+
+
+def _header_line(head: dict[int, list[str]]) -> int:
+    """Return the line of the header, which titles, export details or group names may precede."""
+    # The corner cell counts even when empty: R and pandas leave row names unnamed.
+    filled = {line: 1 + sum(map(bool, row[1:])) for line, row in head.items()}
+    # The second widest, so that one overlong row cannot make the header look like a title.
+    width = sorted(filled.values())[-2:][0]
+    wide = [line for line in head if filled[line] > width / 2]
+    words = {line: sum(map(_is_word, row)) for line, row in head.items()}
+    first = wide[0]
+    # Bare numbers right under a few names are overlong rows, to be reported as such.
+    if not words[first] and words.get(first - 1, 0) > 1:
+        return first - 1
+    all_words = [line for line in wide if words[line] >= width]
+    if not all_words:
+        return first
+    stands_out = len(all_words) == 1 and all_words[0] != wide[-1]
+    set_apart = len(head[first]) < width and all_words[0] - 1 not in head
+    return all_words[0] if stands_out or set_apart else first
+
+
+def _is_one_column_of_decimals(head: dict[int, list[str]]) -> bool:
+    """Tell whether the commas are inside numbers, as under a lone name they must be."""
+    first, *rest = head.values()
+    return len(first) == 1 and not any(_is_word(cell) for row in rest for cell in row)
+
+
+def _split(
+    body: str, separator: str, first_line: int, path: Path
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Return every row from the header on, and the line on which each starts."""
+    quoted = '"' in body
+    # Polars takes a quote after a space literally, and refuses stray quotes and overlong rows.
+    if quoted and f'{separator} "' in body:
+        return _split_typed_rows(body, separator, first_line, path)
+    try:
+        cells = pl.read_csv(
+            body.encode(), has_header=False, separator=separator, infer_schema=False
+        )
+    except pl.exceptions.PolarsError:
+        return _split_typed_rows(body, separator, first_line, path)
+    lines = pl.int_range(first_line, first_line + cells.height, eager=True)
+    if quoted and body.count("\n", 0, -1) >= cells.height:
+        breaks = pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))
+        lines += cells.select(breaks.cum_sum() - breaks).to_series()
+    return cells, lines
+
+
+def _split_typed_rows(
+    body: str, separator: str, first_line: int, path: Path
+) -> tuple[pl.DataFrame, pl.Series]:
+    """Split rows as `_split` does, more slowly, allowing the liberties of a file typed by hand."""
+    # An unclosed quote swallows the empty line added here, which gives it away.
+    source = io.StringIO(body + "\n\n")
+    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
+    rows: list[list[str]] = []
+    lines = [first_line]
+    unclosed = "{}, line {}: a quote opens and never closes. Close it or remove it."
+    try:
+        for row in reader:
+            rows.append(row)
+            lines.append(first_line + reader.line_num)
+    except csv.Error:
+        raise ValueError(unclosed.format(path, lines[-1])) from None
+    if rows[-1]:
+        raise ValueError(unclosed.format(path, lines[-2]))
+
+    width = len(rows[0])
+    for line, row in zip(lines, rows, strict=False):
+        if "".join(row[width:]).strip():
+            raise ValueError(
+                f"{path}, line {line}: {len(row)} cells, but the header has {width}. "
+                f"Put quotes around cells that contain {separator!r}, or name every column."
+            )
+    padded = [(row + [""] * width)[:width] for row in rows]
+    cells = pl.DataFrame(padded, orient="row").select(pl.all().replace("", None))
+    return cells, pl.Series(lines[:-1])
+
+
+def _blank(cells: pl.Series) -> pl.Series:
+    return cells.str.strip_chars().fill_null("") == ""
+
+
+def _without_empty_rows(cells: pl.DataFrame, lines: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    # Narrowing column by column usually ends at the first.
+    empty = _blank(cells[:, 0]).arg_true()
+    for column in islice(cells, 1, None):
+        if empty.is_empty():
+            return cells, lines
+        empty = empty.filter(_blank(column.gather(empty)))
+    kept = pl.repeat(True, cells.height, eager=True).scatter(empty, False)
+    return cells.filter(kept), lines.filter(kept)
+
+
+def _height_above_footer(cells: pl.DataFrame, lines: pl.Series) -> int:
+    """Return the number of rows above a closing code fence, footnotes and a row of totals."""
+
+    def row(index: int) -> list[str]:
+        return [(cell or "").strip() for cell in cells.row(index)]
+
+    height = cells.height
+    for index in range(height - 1, max(height - _HEAD_ROWS, 0), -1):
+        first, *rest = row(index)
+        if any(rest) or not _is_word(first):
+            break
+        # Without an empty line above it, a lone first cell may be a row full of gaps.
+        if first == "```" or (len(rest) > 1 and lines[index] > lines[index - 1] + 1):
+            height = index
+    words = list(filter(_is_word, row(height - 1)))
+    if height > 2 and cells.width > 1 and len(words) == 1 and _TOTAL.fullmatch(words[0]):
+        labels = cells[: height - 1, row(height - 1).index(words[0])]
+        if words[0] not in labels:
+            height -= 1
+    return height

@@ -1,0 +1,192 @@
+"""Read a CSV or TSV file as people save it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import polars as pl
+
+from localmethods.cli.cells import Source, Typed, type_columns
+from localmethods.cli.layout import read_layout
+
+_LISTED_COLUMNS = 20
+# In fewer rows than this, distinct or consecutive values are easily a coincidence.
+_FEWEST_ROWS_FOR_IDENTIFIER = 20
+_IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]")
+_COUNTER_NAME = re.compile(r"(?i)index|row[\W_]?(names?|number)?|n[or]\.?|#|column_1|unnamed: 0")
+_QUANTITY_NAME = re.compile(r"(?i)[txn]|.*(time|hour|day|week|month|year|period|step|age|dose).*")
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A table read from a file.
+
+    Attributes
+    ----------
+    text
+        The cells as they were typed, for echoing.
+    lines
+        The line of the file on which each row starts.
+    notes
+        What the user should know about how the file was read.
+    """
+
+    path: Path
+    text: pl.DataFrame
+    lines: pl.Series
+    notes: list[str]
+    _typed: Typed
+
+    @property
+    def values(self) -> pl.DataFrame:
+        """The rows and columns of `text`, typed, with null for gaps."""
+        return self._typed.values
+
+    def column(self, name: str) -> str:
+        """Return the column that the user means by `name`."""
+        return _resolve(name, self.text.columns, self.path)
+
+    def without(self, names: Iterable[str]) -> "TableFile":
+        """Leave columns out, so that a file read `like` the result may hold anything in them."""
+        dropped = set(names)
+        text, values = (
+            pl.DataFrame([column for column in frame if column.name not in dropped])
+            for frame in (self.text, self.values)
+        )
+        return replace(self, text=text, _typed=replace(self._typed, values=values))
+
+
+def read_table(
+    path: Path | str,
+    *,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str = "utf-8",
+    categorical: Iterable[str] = (),
+    like: TableFile | None = None,
+) -> TableFile:
+    """Read delimited text, raising ValueError for anything that the user must put right.
+
+    Parameters
+    ----------
+    decimal : {".", ","}, optional
+        The decimal mark of columns, such as one of 3.750, that can be read both ways.
+    dates : {"dmy", "mdy"}, optional
+        The order in columns, such as one of 01/02/2024, that can be read both ways.
+    categorical
+        Columns that are categories as typed, whatever they look like. Unused with `like`.
+    like
+        The training table, whose names, kinds and category spellings are followed. Columns that
+        it lacks stay text, and columns that only it has are not added.
+    """
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
+    if dates not in (None, "dmy", "mdy"):
+        raise ValueError(f"--dates must be 'dmy' or 'mdy', not {dates!r}.")
+    path = Path(path)
+    layout = read_layout(path, encoding)
+    names, renamings = _distinct_names(layout.header)
+    if like:
+        names, categorical = _adopt_names(names, like.text.columns), ()
+    text = layout.cells.clone()
+    text.columns = names
+    typed = type_columns(
+        text,
+        Source(str(path), layout.lines, layout.separator),
+        chosen=[option for option in (decimal, dates) if option],
+        categorical={_resolve(name, names, path) for name in categorical},
+        like=like._typed if like else None,
+    )
+    notes = [*layout.notes, *(f"{path}: {each}." for each in renamings), *typed.notes]
+    return TableFile(path, text, layout.lines.alias("line"), notes, typed)
+
+
+def identifier_columns(values: pl.DataFrame) -> list[str]:
+    """Return the columns that only identify rows: all-distinct text, or a running row number."""
+    if values.height < 3:
+        return []
+    names = [column.name for column in values if _is_label(column)]
+    # Beside a lone target, 1, 2, 3, ... is the only thing to predict from.
+    if values.width > 2 and _is_row_number(first := values.to_series()) and first.name not in names:
+        return [first.name, *names]
+    return names
+
+
+def _is_label(column: pl.Series) -> bool:
+    """Tell whether every row has its own value, of a sort that measures nothing."""
+    if column.null_count() or not (column.dtype == pl.String or column.dtype.is_integer()):
+        return False
+    counter = _COUNTER_NAME.fullmatch(column.name)
+    if column.dtype == pl.String:
+        likely = bool(counter) or len(column) >= _FEWEST_ROWS_FOR_IDENTIFIER
+    else:
+        likely = bool(counter) and column.is_sorted()
+    if not likely and not _IDENTIFIER_NAME.fullmatch(column.name):
+        return False
+    return all(part.n_unique() == len(part) for part in (column.head(1000), column))
+
+
+def _is_row_number(column: pl.Series) -> bool:
+    return (
+        len(column) >= _FEWEST_ROWS_FOR_IDENTIFIER
+        and column.dtype.is_integer()
+        and column[0] in (0, 1)
+        and not _QUANTITY_NAME.fullmatch(column.name)
+        and column.equals(pl.int_range(column[0], column[0] + len(column), eager=True))
+    )
+
+
+def _distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return a name of its own for each column, and remarks on those that were changed."""
+    typed = [unicodedata.normalize("NFC", " ".join(name.split())) for name in header]
+    taken, seen = set(typed), {""}
+    names, remarks = [], []
+    for position, name in enumerate(typed, start=1):
+        if name in seen:
+            stem, number = (name, 2) if name else ("column", position)
+            while f"{stem}_{number}" in taken:
+                number += 1
+            problem = f"repeats the name {name!r}" if name else "has no name"
+            name = f"{stem}_{number}"
+            remarks.append(f"column {position} {problem}, so it is called {name!r}")
+        seen.add(name)
+        taken.add(name)
+        names.append(name)
+    return names, remarks
+
+
+def _key(name: str) -> str:
+    """Return what `Body Mass` and `body_mass` share."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def _adopt_names(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Respell each name as the one known column that it matches, exact matches first."""
+    exact = set(names) & set(known)
+    free: dict[str, list[str]] = {}
+    for name in known:
+        if name not in exact:
+            free.setdefault(_key(name), []).append(name)
+    adopted = []
+    for name in names:
+        matches = [] if name in exact else free.pop(_key(name), [])
+        adopted.append(matches[0] if len(matches) == 1 else name)
+    return adopted
+
+
+def _resolve(name: str, columns: Sequence[str], path: Path) -> str:
+    if name.strip() in columns:
+        return name.strip()
+    matches = [column for column in columns if _key(column) == _key(name)]
+    if len(matches) == 1:
+        return matches[0]
+    by_key = {_key(column): column for column in columns}
+    closest = matches or [by_key[key] for key in difflib.get_close_matches(_key(name), by_key, 1)]
+    hint = f" Did you mean {' or '.join(map(repr, closest))}?" if closest else ""
+    listed = ", ".join(map(repr, columns[:_LISTED_COLUMNS]))
+    if len(columns) > _LISTED_COLUMNS:
+        listed += f" and {len(columns) - _LISTED_COLUMNS} more"
+    raise ValueError(f"{path} has no column {name!r}.{hint} Its columns are {listed}.")

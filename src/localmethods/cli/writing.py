@@ -1,0 +1,98 @@
+"""Write results to a file, a pipe or a terminal, and keep the user's text inert in each."""
+
+import contextlib
+import os
+import shutil
+import sys
+from collections.abc import Collection
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+
+from localmethods.cli.terminal import note, plain, show_table
+
+__all__ = ["note", "plain", "write_table"]
+
+_ROWS_PER_WRITE = 100_000
+_STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
+_FORMULA = r"^\s*[-+=@]|^[\t\r]"
+# A signed number, perhaps with a currency or unit, or a bare sign, can call nothing.
+_HARMLESS = (
+    r"(?i)^ *([-+]\p{Sc}?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[%°\p{Sc}]?\p{L}*|[-+]+|[-+]inf) *$"
+)
+
+
+def write_table(
+    frame: pl.DataFrame, output: Path | None = None, *, keep: Collection[str] = ()
+) -> None:
+    """Write CSV to `output` or a pipe, or show a table on a terminal.
+
+    The columns in `keep` are the answer: on a terminal, others make room for them.
+    """
+    if output is not None:
+        try:
+            _write_file(frame, output)
+        except BrokenPipeError:
+            pass
+        except OSError as error:
+            raise ValueError(f"Cannot write {output}: {error.strerror}.") from None
+    elif sys.stdout.isatty():
+        show_table(frame, keep)
+    else:
+        _write_pipe(frame)
+
+
+def _write_file(frame: pl.DataFrame, output: Path) -> None:
+    # Devices and pipes cannot be replaced. Appending respects a shell's >> behind /dev/stdout.
+    if output.parent in _STREAM_FOLDERS or (output.exists() and not output.is_file()):
+        with output.open("ab") as stream:
+            _write_csv(frame, stream)
+        return
+    target = output.resolve()
+    temporary = target.with_name(f".localmethods-{os.urandom(6).hex()}.tmp")
+    try:
+        with temporary.open("xb") as stream:
+            if target.exists():
+                # Renaming alone would overwrite a file that the user has protected.
+                target.open("ab").close()
+                shutil.copymode(target, temporary)
+            _write_csv(frame, stream)
+        temporary.replace(target)
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def _write_pipe(frame: pl.DataFrame) -> None:
+    try:
+        sys.stdout.flush()
+        _write_csv(frame, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python flushes again at exit, and would complain a second time.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise ValueError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
+def _write_csv(frame: pl.DataFrame, stream: BinaryIO) -> None:
+    header = pl.DataFrame(
+        [_defuse(pl.Series(frame.columns, dtype=pl.String)).to_list()], orient="row"
+    )
+    stream.write(header.write_csv(include_header=False).encode())
+    safe = pl.DataFrame({str(i): _defuse(column) for i, column in enumerate(frame)})
+    # Python does the writing, so that a failure arrives as the OSError that it is.
+    for rows in safe.iter_slices(_ROWS_PER_WRITE):
+        stream.write(rows.write_csv(include_header=False).encode())
+
+
+def _defuse(column: pl.Series) -> pl.Series:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.alias("").cast(pl.String)
+    signed = text.str.contains(_FORMULA).arg_true()
+    rows = signed.filter(~text.gather(signed).str.contains(_HARMLESS))
+    return text.clone().scatter(rows, "'" + text.gather(rows)) if len(rows) else text
