@@ -1,0 +1,61 @@
+"""Array types, and the NumPy idioms that every layer uses."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+AnyArray = NDArray[Any]
+BoolArray = NDArray[np.bool_]
+FloatArray = NDArray[np.floating[Any]]
+IntArray = NDArray[np.integer[Any]]
+
+Array = TypeVar("Array", bound=AnyArray)
+
+
+def frozen(array: Array) -> Array:
+    """Return a read-only view, so that Numba compiles one copy for any caller's array."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def offsets(sizes: IntArray) -> IntArray:
+    """Return where consecutive runs of these sizes begin, and where the last one ends."""
+    starts = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=starts[1:])
+    return starts
+
+
+def ranges(starts: IntArray, sizes: IntArray) -> IntArray:
+    """Return ``start, start + 1, ...`` for each start and size, end to end."""
+    ends = offsets(sizes)
+    positions: IntArray = np.repeat(starts - ends[:-1], sizes) + np.arange(ends[-1])
+    return positions
+
+
+def thinned(array: Array, size: int) -> Array:
+    """Return at most ``size`` rows, spread over the array with no regular stride."""
+    if len(array) <= size:
+        return array
+    golden_ratio = (5**0.5 - 1) / 2
+    steps = np.arange(size)
+    positions = (steps + steps * golden_ratio % 1) * (len(array) / size)
+    rows: Array = array.take(positions.astype(np.intp), axis=0)  # type: ignore[assignment]
+    return rows
+
+
+def sorting(keys: IntArray) -> IntArray:
+    """Return the stable order of keys from 0 to 2³¹, several times faster than ``argsort``."""
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys), dtype=np.int32)
+    packed.sort()
+    return packed.astype(np.int32)
+
+
+def is_finite(array: FloatArray) -> bool:
+    """Return True if no value is NaN or infinite, in one pass. Huge values may give False."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return math.isfinite(array.sum())

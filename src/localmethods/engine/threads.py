@@ -1,0 +1,128 @@
+"""Runs chunks of work on threads.
+
+Numba's own parallel loops die after ``fork``, can abort under two Python threads and ignore
+Ctrl-C. Short chunks of a function that releases the GIL are as fast, and do none of that.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+Reporter = Callable[[str, int, int], None]
+reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
+"""Hears the label of a job, how much of it is done, and its size."""
+
+_CHUNK_SECONDS = 0.02
+
+
+class _Shared:
+    """What the threads of one process share. A forked child inherits none of its threads."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="localmethods")
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.__init__)  # type: ignore[misc]
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Return the number of threads for ``n_jobs``: -1 is every core allowed, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a number of threads, or -1 for all; got {n_jobs!r}.")
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    return min(n_jobs, cores) if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def run_chunks(
+    work: Callable[[slice], object],
+    size: int,
+    threads: int,
+    smallest: int = 1,
+    largest: int = 2**62,
+    label: str = "",
+) -> None:
+    """Call ``work`` on slices that cover ``range(size)``, in the caller's thread and others.
+
+    Slices grow from ``smallest`` while they stay quick, so the outcome must not depend on where
+    they fall. A job with a label reports its progress.
+    """
+    smallest = max(1, min(smallest, largest))
+    if size <= smallest:
+        if size:
+            work(slice(0, size))
+        return
+    threads = min(threads, -(-size // smallest))
+    lock = threading.Lock()
+    taken = 0
+
+    def drain(report: Reporter | None) -> None:
+        nonlocal taken
+        step = smallest
+        try:
+            while True:
+                with lock:
+                    start = taken
+                    fair_share = (size - start) // (2 * threads)
+                    taken = stop = min(size, start + max(smallest, min(step, fair_share)))
+                if start == size:
+                    return
+                if report:
+                    report(label, start, size)
+                began = time.perf_counter()
+                work(slice(start, stop))
+                is_quick = time.perf_counter() - began < _CHUNK_SECONDS
+                step = min(2 * step, largest) if is_quick else max(step // 2, smallest)
+        finally:
+            with lock:
+                taken = size  # After an error or Ctrl-C, the other threads take no more.
+
+    helpers = [_shared.pool.submit(drain, None) for _ in range(threads - 1)]
+    report = reporter.get() if label else None
+    drain(report)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if report:
+        report(label, size, size)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep matrix products on their caller's thread.
+
+    That honours ``n_jobs``, and keeps BLAS's idle threads from spinning beside ours.
+    """
+    with _shared.lock:
+        if not _shared.blas_users:
+            _shared.blas_limit = _blas().limit(limits=1)
+        _shared.blas_users += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_users -= 1
+            if not _shared.blas_users:
+                _shared.blas_limit.restore_original_limits()

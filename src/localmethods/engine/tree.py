@@ -1,0 +1,178 @@
+"""The layout of the k-d tree, and its one traversal.
+
+A node has up to ``WIDTH`` children, the outcome of several binary splits. It stores their tight
+bounding boxes column by column, and a leaf stores its rows the same way, so one pass over the
+columns measures a whole node or ``WIDTH`` rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.engine.jit import compiled, inlined, record
+from localmethods.engine.lanes import (
+    WIDTH,
+    Lanes,
+    bits,
+    filled,
+    first,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    only,
+    smallest,
+    store,
+    where,
+)
+
+LEAF = -1
+COPIES = -2
+"""A leaf, of any size, whose rows are all the same point and stand in ascending order."""
+
+
+class Tree(NamedTuple):
+    """Flat arrays, with the root as node 0 and every node before its children."""
+
+    rows: IntArray
+    """The row numbers in tree order."""
+    coordinates: FloatArray
+    """The leaves' points in that order, transposed leaf by leaf, then ``WIDTH`` of padding."""
+    sizes: IntArray
+    """Each node's number of children."""
+    cuts: IntArray
+    """Child c of a node holds ``rows[cuts[node, c] : cuts[node, c + 1]]``."""
+    children: IntArray
+    """Each child's node number, ``LEAF`` or ``COPIES``."""
+    boxes: FloatArray
+    """Shape (nodes, columns, 2, WIDTH). NaN if all values are missing, infinite if some are."""
+
+
+class Tiles(NamedTuple):
+    """Parts of the tree, each of which meets every query before the next is read from memory.
+
+    A root of up to ``size`` rows stands for its whole subtree, a larger one for its leaves alone.
+    """
+
+    roots: IntArray
+    size: int
+
+
+class Path(NamedTuple):
+    """Scratch space: the nodes above the present one, and their unvisited children's bounds."""
+
+    nodes: IntArray
+    bounds: FloatArray
+    distances: FloatArray
+
+
+def empty_path(depth: int) -> Path:
+    """Return scratch space for one thread to search a tree of this many levels."""
+    return Path(np.empty(depth, np.int64), np.empty((depth, WIDTH)), np.empty(WIDTH))
+
+
+@record
+class _Points(NamedTuple):
+    coordinates: FloatArray
+    offset: int
+    stride: int
+
+    def zero(self) -> Lanes:
+        return filled(0.0)
+
+    def difference(self, column: int, value: float) -> Lanes:
+        return load(self.coordinates, self.offset + column * self.stride) - value
+
+    def is_known(self, column: int) -> Lanes:
+        return load(self.coordinates, self.offset + column * self.stride) > -np.inf
+
+
+@record
+class _Boxes(NamedTuple):
+    corners: FloatArray
+
+    def zero(self) -> Lanes:
+        return filled(0.0)
+
+    def difference(self, column: int, value: float) -> Lanes:
+        low = load(self.corners, 2 * column * WIDTH)
+        high = load(self.corners, (2 * column + 1) * WIDTH)
+        return minimum(maximum(value, low), high) - value
+
+    def is_known(self, column: int) -> Lanes:
+        return load(self.corners, 2 * column * WIDTH) > -np.inf
+
+
+@inlined
+def _bounds(tree: Tree, metric: Any, node: int, point: FloatArray) -> Lanes:
+    """Return a lower bound for each child of a node, and NaN in the unused lanes."""
+    return where(first(tree.sizes[node]), metric.measure(_Boxes(tree.boxes[node]), point), np.nan)
+
+
+@inlined
+def _closest(bounds: Lanes, is_open: Lanes) -> int:
+    return lowest_bit(bits(bounds == smallest(where(is_open, bounds, np.inf))))
+
+
+@compiled
+def search(
+    tree: Tree, metric: Any, rule: Any, queries: FloatArray, tiles: Tiles, path: Path
+) -> int:
+    """Offer the rule every row within its reach, and return how many rows were measured."""
+    measured = 0
+    for turn in range(len(tiles.roots) * len(queries)):
+        query = turn % len(queries)
+        point = queries[query]
+        node = np.int64(tiles.roots[turn // len(queries)])
+        depth = 0
+        is_whole = tree.cuts[node, tree.sizes[node]] - tree.cuts[node, 0] <= tiles.size
+        bounds = _bounds(tree, metric, node, point)
+        while True:
+            is_open = bounds <= rule.reach(query)
+            if bits(is_open) == 0:
+                if depth == 0:
+                    break
+                depth -= 1
+                node, bounds = path.nodes[depth], load(path.bounds, depth * WIDTH)
+                continue
+            lane = _closest(bounds, is_open)
+            bounds = where(only(lane), np.nan, bounds)
+            child = tree.children[node, lane]
+            if child >= 0 and not is_whole:
+                continue
+            if child >= 0:
+                path.nodes[depth] = node
+                store(path.bounds, depth * WIDTH, bounds)
+                depth += 1
+                node = np.int64(child)
+                bounds = _bounds(tree, metric, node, point)
+                continue
+            start = np.int64(tree.cuts[node, lane])
+            size = tree.cuts[node, lane + 1] - start
+            wanted = min(size, rule.most_copies()) if child == COPIES else size
+            measured += wanted
+            for at in range(0, wanted, WIDTH):
+                points = _Points(tree.coordinates, start * len(point) + at, size)
+                distances = metric.measure(points, point)
+                hits = bits((distances <= rule.reach(query)) & first(wanted - at))
+                store(path.distances, 0, distances)
+                while hits:
+                    hit = lowest_bit(hits)
+                    hits &= hits - 1
+                    rule.take(query, np.int64(tree.rows[start + at + hit]), path.distances[hit])
+    return measured
+
+
+@compiled
+def locate(tree: Tree, metric: Any, queries: FloatArray, levels: int, homes: IntArray) -> None:
+    """Write where in the tree's order each query falls, descending at most ``levels``."""
+    for query in range(len(queries)):
+        node = 0
+        for _ in range(levels):
+            bounds = _bounds(tree, metric, node, queries[query])
+            lane = _closest(bounds, bounds == bounds)
+            homes[query] = tree.cuts[node, lane]
+            node = tree.children[node, lane]
+            if node < 0:
+                break

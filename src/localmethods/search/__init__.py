@@ -1,0 +1,1 @@
+"""Exact neighbour search: distances, the indexes, and the choice between them."""

@@ -1,0 +1,126 @@
+"""Distances that compare rows column by column, fitted to a training table.
+
+Scaling is folded into each column's factor, and the points keep their own units. A gap is thus the
+exact difference of two values, whatever their offset, and equal gaps stay equal.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite, thinned
+from localmethods.engine import metrics
+from localmethods.tables.training import TrainingTable
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Distance:
+    """A metric as the engine runs it, and the way from its surrogate back to the distance.
+
+    Attributes
+    ----------
+    metric : record from `localmethods.engine.metrics`
+        For queries with no missing values.
+    filter_factors : ndarray or None
+        Factors under which the Euclidean distance is a lower bound on this one, if there are any.
+    """
+
+    metric: Any
+    filter_factors: FloatArray | None = None
+    _power = 1.0
+    _unit = 1.0
+
+    def embed(self, cells: FloatArray) -> FloatArray:
+        """Return the points that the metric compares."""
+        return cells
+
+    def metric_for(self, points: FloatArray) -> Any:
+        """Return the metric that can serve these queries."""
+        return self.metric
+
+    def finish(self, surrogates: FloatArray) -> FloatArray:
+        """Return the distances for these surrogates."""
+        roots = surrogates if self._power == 1 else surrogates ** (1 / self._power)
+        return roots * self._unit
+
+    def surrogate(self, distances: FloatArray) -> FloatArray:
+        """Return the surrogates for these distances."""
+        with np.errstate(over="ignore"):
+            return (distances / self._unit) ** self._power
+
+    def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
+        """Return how far a distance from each point may be off because no float holds 0.1.
+
+        ``is_whole`` marks the columns of whole numbers, which floats do hold.
+        """
+        return rounding_error(points, self.metric.columns.factors * ~is_whole) * self._unit
+
+    def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray | None:
+        """Return what each column adds to the distance of each pair, in any common unit."""
+        gaps = np.empty(queries.shape)
+        columns = self.metric_for(queries).columns
+        metrics.paired_gaps(columns, frozen(points.astype(np.float64)), frozen(queries), gaps)
+        return np.nan_to_num(gaps) ** self._power
+
+
+class ColumnDistance(Distance):
+    """A norm of the columns' gaps: Minkowski's family, and Hamming's distance."""
+
+    def __init__(self, table: TrainingTable, factors: FloatArray, norm: Any) -> None:
+        self._power = norm.power
+        is_category = table.schema.is_category
+        if norm.power != 1:
+            self._unit = _typical_gap(table.cells, factors, is_category)
+        centers, spreads = np.zeros((2, len(factors)))
+        is_incomplete = np.zeros(len(factors), bool)
+        if not table.is_complete:
+            stats = table.moments
+            is_incomplete = stats.known < table.counts.sum()
+            centers = stats.mean
+            spreads = np.where(is_category | (stats.sd == 0), 1.0, stats.sd) * is_incomplete
+        caps = np.where(is_category, 1.0, np.inf)
+        factors = factors / self._unit
+        self._general = metrics.Metric(metrics.Mixed(factors, caps, centers, spreads), norm)
+        is_plain = ~(is_category | is_incomplete)
+        self.metric = (
+            metrics.Metric(metrics.Numbers(factors), norm) if is_plain.all() else self._general
+        )
+        if isinstance(norm, metrics.Squares) and (factors * is_plain).any():
+            self.filter_factors = factors * is_plain
+
+    def metric_for(self, points: FloatArray) -> Any:
+        return self.metric if self.metric is self._general or is_finite(points) else self._general
+
+    def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray | None:
+        gaps = super().terms(points, queries)
+        assert gaps is not None
+        norm = self.metric.norm
+        if isinstance(norm, metrics.Largest):
+            return np.where(gaps == gaps.max(axis=1, keepdims=True), gaps, 0.0)
+        return (gaps > 0) * norm.shares if isinstance(norm, metrics.Mismatches) else gaps
+
+
+class Gower(Distance):
+    """The weighted mean of range-scaled gaps, over the columns present in both rows."""
+
+    def __init__(self, table: TrainingTable, weights: FloatArray) -> None:
+        factors = table.scaling("range").factors
+        weights = weights * (factors > 0) / weights.max()
+        caps = np.where(table.schema.is_category, 1.0, np.inf)
+        self.metric = metrics.Gower(metrics.Skipping(factors * weights, caps), weights)
+
+
+def rounding_error(points: FloatArray, factors: FloatArray) -> FloatArray:
+    """Return a bound on what the last bit of each value adds to a distance."""
+    return np.vecdot(np.fmax(np.abs(points), 0.0), factors) * (4 * _EPSILON)  # type: ignore[no-any-return]
+
+
+def _typical_gap(cells: FloatArray, factors: FloatArray, is_category: BoolArray) -> float:
+    """Return a power of two near the usual gap. In that unit no power overflows or vanishes."""
+    sample = thinned(cells, 9).astype(np.float64)
+    gaps = np.where(is_category, 1.0, np.abs(sample[1:] - sample[:-1])) * factors
+    largest = np.sort(np.fmax.reduce(gaps, axis=1))
+    largest = largest[largest > 0]
+    return math.ldexp(0.5, math.frexp(largest[len(largest) // 2])[1]) if len(largest) else 1.0

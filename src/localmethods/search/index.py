@@ -1,0 +1,194 @@
+"""`NeighborIndex` and `pairwise_distances`: search and distances on tables, with no scaling."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.engine.threads import thread_count
+from localmethods.search.naming import MetricLike, check_metric, fit_distance
+from localmethods.search.searcher import Searcher
+from localmethods.tables.frames import Table
+from localmethods.tables.schema import learn_schema
+from localmethods.tables.training import TrainingTable
+
+MOST_RESULTS = 2**32
+"""The most distances that one call returns: 32 GiB of them."""
+
+
+class NeighborIndex:
+    """Exact search for the rows nearest to a query.
+
+    The index keeps its own copy of the data, and never scales it. Categories are at distance 0 or
+    1. Among rows at the same distance, the lower row number comes first.
+
+    Parameters
+    ----------
+    X : table of shape (n_rows, n_columns)
+    metric : str or callable, default="euclidean"
+        "euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "cosine", "hamming",
+        "haversine", "gower", "precomputed", or a function of two rows.
+    method : {"auto", "kd_tree", "scan"}, default="auto"
+        All give the same neighbours. "auto" tries a tree on a sample, and scans if that would have
+        to measure too many rows.
+    metric_params : dict, optional
+        ``p`` for "minkowski"; ``V`` or ``VI`` for "mahalanobis"; ``degrees`` and ``radius`` for
+        "haversine"; keyword arguments for a function.
+    feature_weights : sequence or dict, optional
+        Multiplies each column's term in the distance, as SciPy's ``w`` does.
+    categorical : list, optional
+        Columns to treat as categories although they hold numbers.
+    n_jobs : int, default=-1
+        Threads to use; -1 is every core that the process may use.
+
+    Attributes
+    ----------
+    method_ : str
+        The method in use.
+
+    Examples
+    --------
+    >>> index = NeighborIndex([[0.0], [3.0], [7.0], [20.0]])
+    >>> index.query([[6.0]], k=2)
+    (array([[1., 3.]]), array([[2, 1]]))
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        metric: MetricLike = "euclidean",
+        method: str = "auto",
+        *,
+        metric_params: Mapping[str, Any] | None = None,
+        feature_weights: Any = None,
+        categorical: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_jobs = n_jobs
+        table = Table(X)
+        check_metric(metric, metric_params, table)
+        self._schema, cells = learn_schema(table, categorical)
+        training = TrainingTable(self._schema, cells, np.broadcast_to(1.0, len(cells)))
+        weights = self._schema.per_column(feature_weights)
+        distance = fit_distance(training, metric, metric_params, weights, scale=None)
+        points = distance.embed(cells)
+        self._searcher = Searcher(points, distance, method, thread_count(n_jobs), points is cells)
+        self.method_ = self._searcher.method
+
+    def __len__(self) -> int:
+        return self._searcher.n_rows
+
+    def __repr__(self) -> str:
+        return f"<NeighborIndex: {len(self):,} rows, {len(self._schema.names)} columns, {self.method_}>"
+
+    def _points(self, Q: Any) -> FloatArray:
+        return self._searcher.distance.embed(self._schema.encode(Q, "NeighborIndex"))
+
+    def query(self, Q: Any, k: int = 1) -> tuple[FloatArray, IntArray]:
+        """Return the distances and row numbers of each query's k nearest rows, nearest first.
+
+        Both have shape (n_queries, k).
+        """
+        check_k(k, len(self), "k")
+        queries = self._points(Q)
+        check_result_size(len(queries), k)
+        distances = np.empty((len(queries), k))
+        rows = np.empty((len(queries), k), np.int64)
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            distances[positions], rows[positions] = self._searcher.nearest(batch, int(k))
+
+        self._searcher.for_each_batch(queries, answer, max(k, 128), thread_count(self.n_jobs))
+        return distances, rows
+
+    def query_radius(self, Q: Any, r: float | FloatArray) -> tuple[AnyArray, AnyArray]:
+        """Return the distances and row numbers of the rows at most ``r`` from each query.
+
+        ``r`` is one radius, or one for each query. Each result is an array of n_queries arrays,
+        nearest first.
+        """
+        queries = self._points(Q)
+        radii = np.asarray(r)
+        if (
+            radii.dtype.kind not in "iuf"
+            or radii.shape not in [(), (len(queries),)]
+            or not (radii >= 0).all()
+        ):
+            raise ValueError(f"r must be a radius of 0 or more, or one for each query; got {r!r}.")
+        radii = np.broadcast_to(radii.astype(np.float64), len(queries))
+        distances, rows = np.empty(len(queries), object), np.empty(len(queries), object)
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            for part, found in self._searcher.within(batch, radii[positions]):
+                starts = found.starts.tolist()
+                runs = list(map(slice, starts, starts[1:]))
+                for result, values in (distances, found.distances), (rows, found.rows):
+                    result[positions[part]] = np.fromiter(map(values.__getitem__, runs), object)
+
+        self._searcher.for_each_batch(queries, answer, 128, thread_count(self.n_jobs))
+        return distances, rows
+
+    def _distances_to(self, Q: Any) -> FloatArray:
+        queries = self._points(Q)
+        check_result_size(len(queries), len(self))
+        distances = np.empty((len(queries), len(self)))
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            distances[positions] = self._searcher.everything(batch)
+
+        self._searcher.for_each_batch(queries, answer, len(self), thread_count(self.n_jobs))
+        return distances
+
+
+def pairwise_distances(
+    X: Any,
+    Y: Any = None,
+    metric: MetricLike = "euclidean",
+    *,
+    metric_params: Mapping[str, Any] | None = None,
+    feature_weights: Any = None,
+    categorical: Any = None,
+    n_jobs: int | None = -1,
+) -> FloatArray:
+    """Return the distance from each row of X to each row of Y, shape (len(X), len(Y)).
+
+    Y is X unless given. Column kinds, ranges and covariances come from X alone. The other
+    parameters are those of `NeighborIndex`.
+
+    Examples
+    --------
+    >>> pairwise_distances([[1, "a"], [3, "b"], [5, "a"]], metric="gower")[0]
+    array([0.  , 0.75, 0.5 ])
+    """
+    index = NeighborIndex(
+        X,
+        metric,
+        "kd_tree" if isinstance(metric, str) and metric != "precomputed" else "scan",
+        metric_params=metric_params,
+        feature_weights=feature_weights,
+        categorical=categorical,
+        n_jobs=n_jobs,
+    )
+    return index._distances_to(X if Y is None else Y).T
+
+
+def check_k(k: Any, n_rows: float, name: str) -> None:
+    """Raise unless k is a number of neighbours that the table can supply."""
+    if not isinstance(k, Integral) or isinstance(k, bool) or int(k) < 1:
+        raise ValueError(f"{name} must be a whole number, 1 or more; got {k!r}.")
+    if int(k) > n_rows:
+        raise ValueError(
+            f"{name}={k} is more than the number of training rows (n_samples = {n_rows:.0f}). "
+            f"Ask for {n_rows:.0f} or fewer."
+        )
+
+
+def check_result_size(n_rows: int, n_columns: int) -> None:
+    """Raise at once if a result could not be held."""
+    if n_rows * int(n_columns) > MOST_RESULTS:
+        raise ValueError(
+            f"The result would hold {n_rows:,} × {n_columns:,} values; the limit is "
+            f"{MOST_RESULTS:,}. Pass the queries in parts."
+        )

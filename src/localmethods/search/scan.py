@@ -1,0 +1,101 @@
+"""The filtered scan as an index: sketching rows and queries, and the order in which they meet."""
+
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray, frozen, sorting, thinned
+from localmethods.engine.filtering import GROUP, PANEL, TILE, Probes, Sketches, scan, write_sketches
+from localmethods.engine.metrics import Metric, Numbers, Squares
+from localmethods.engine.threads import run_chunks, serial_blas
+from localmethods.search.kd_tree import KDTree
+from localmethods.search.projection import LEADING, Projection
+
+_STAGES = (LEADING, 48, 96)
+_BLOCK_CELLS = 2**17
+_MOST_GUIDE_ROWS = 2**17
+
+
+class Scan:
+    """Euclidean search that measures only the rows which a lower bound cannot rule out.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_rows, n_columns)
+        Kept, not copied.
+    factors : ndarray of shape (n_columns,)
+        The metric's factors for columns of numbers with none missing, and 0 for the others, which
+        can only add to a distance.
+    threads : int
+    """
+
+    smallest_chunk = 32 * GROUP
+
+    def __init__(self, points: FloatArray, factors: FloatArray, threads: int) -> None:
+        with serial_blas():
+            self._projection = projection = Projection(points, factors)
+            stages = [
+                end for end in _STAGES if projection.is_rotated and end < 0.8 * projection.length
+            ]
+            self._stage_ends = np.array([*stages, projection.length]) + np.arange(
+                1, len(stages) + 2
+            )
+            block = max(1, _BLOCK_CELLS // points.shape[1] // PANEL)
+            rows = self._arrange(points, block * PANEL, threads)
+            shape = (-(-len(rows) // PANEL), self._stage_ends[-1] + 1, PANEL)
+            panels = np.empty(shape, np.float32)
+            panels[-1] = np.nan
+
+            def sketch(part: slice) -> None:
+                members = points.take(rows[part.start * PANEL : part.stop * PANEL], axis=0)
+                write_sketches(*projection.project(members), self._stage_ends, panels[part])
+
+            run_chunks(sketch, len(panels), threads, block, block)
+        self._sketches = Sketches(panels, self._stage_ends, rows, frozen(points), projection.unit)
+
+    def _arrange(self, points: FloatArray, block: int, threads: int) -> IntArray:
+        """Sort the rows by a small tree on their leading coordinates, the *guide*.
+
+        Whole panels then pass or fail together, and a query can meet its nearest rows first.
+        """
+        sample = self._projection.leading(
+            thinned(points, min(len(points) // 4 + 1, _MOST_GUIDE_ROWS))
+        )
+        self._guide_metric = Metric(Numbers(np.ones(sample.shape[1])), Squares())
+        self._guide = KDTree(sample, self._guide_metric, threads)
+        homes = np.empty(len(points), np.int32)
+
+        def place(part: slice) -> None:
+            homes[part] = self._guide.homes(
+                self._guide_metric, self._projection.leading(points[part]), to_leaf=True
+            )
+
+        run_chunks(place, len(points), threads, block, block)
+        rows = sorting(homes)
+        self._tile_homes = homes[rows[:: TILE * PANEL]]
+        return rows
+
+    def homes(self, metric: Any, queries: FloatArray) -> IntArray:
+        """Return a position in the order of the rows that is near each query."""
+        with serial_blas():
+            leading = self._projection.leading(queries)
+        return self._guide.homes(self._guide_metric, leading, to_leaf=True)
+
+    def search(self, metric: Any, rule: Any, queries: FloatArray) -> int:
+        """Apply the rule to the rows near each query, and return how many were measured."""
+        n_groups = -(-len(queries) // GROUP)
+        groups = np.zeros((n_groups, self._stage_ends[-1] + 1, GROUP), np.float32)
+        with serial_blas():
+            write_sketches(*self._projection.project(queries), self._stage_ends, groups)
+        floors = np.full((n_groups, GROUP), np.nan, np.float32)
+        probes = Probes(groups, queries, floors, np.empty(GROUP, np.int64))
+        homes = self.homes(metric, queries[::GROUP])
+        return scan(self._sketches, metric, rule, probes, self._visits(homes))
+
+    def _visits(self, homes: IntArray) -> IntArray:
+        """Send each group to its own tile first, which brings its reach in, then all together."""
+        own = np.maximum(np.searchsorted(self._tile_homes, homes, side="right") - 1, 0)
+        tiles = np.argsort(abs(np.arange(len(self._tile_homes)) - own[len(own) // 2]))
+        turns, groups = np.nonzero(tiles[:, None] != own)
+        first = np.column_stack([own, np.arange(len(own))])
+        return np.concatenate([first, np.column_stack([tiles[turns], groups])])

@@ -1,0 +1,191 @@
+"""Exact search over points: one interface, whichever index does the work."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets, sorting
+from localmethods.engine import rules
+from localmethods.engine.threads import run_chunks
+from localmethods.search.choice import METHODS, can_filter, choose_method
+from localmethods.search.distances import Distance
+from localmethods.search.kd_tree import KDTree
+from localmethods.search.scan import Scan
+from localmethods.search.supplied import Exhaustive, Supplied
+from localmethods.tables.schema import listed
+
+BATCH_ENTRIES = 2**19
+"""About the most neighbours, or cells of queries, that one thread holds at a time."""
+
+_UNSORTED_QUERIES = 256
+_UNSORTED_CELLS = 2**14
+
+
+class Matches(NamedTuple):
+    """The rows near each of some queries, nearest first, with the lists end to end."""
+
+    starts: IntArray
+    rows: IntArray
+    distances: FloatArray
+    beyond: FloatArray
+    """For each query, the distance to the first row left out; infinite if unknown or none."""
+
+
+class Searcher:
+    """An index over embedded points.
+
+    `for_each_batch` spreads queries over threads. The other methods serve one batch.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_rows, n_columns)
+    distance : Distance
+    method : {"auto", "kd_tree", "scan"}
+    threads : int
+    is_borrowed : bool
+        Whether the points are the user's own array, which may change later.
+    """
+
+    def __init__(
+        self,
+        points: FloatArray,
+        distance: Distance,
+        method: str,
+        threads: int,
+        is_borrowed: bool = False,
+    ) -> None:
+        if not isinstance(method, str) or method not in METHODS:
+            raise ValueError(f"Unknown index method {method!r}. Use {listed(METHODS)}.")
+        self.distance = distance
+        self.n_rows, self._n_columns = points.shape
+        self._index: KDTree | Scan | Exhaustive
+        if isinstance(distance, Supplied):
+            if method == "kd_tree":
+                raise ValueError(
+                    "A k-d tree cannot serve a function or precomputed distances. Use 'scan' or 'auto'."
+                )
+            self.method = "scan"
+            self._index = Exhaustive(points, distance)
+            return
+        self.method = choose_method(points, distance) if method == "auto" else method
+        if self.method == "scan" and can_filter(points, distance):
+            assert distance.filter_factors is not None
+            self._points = points.copy() if is_borrowed else points
+            self._index = Scan(self._points, distance.filter_factors, threads)
+        else:
+            self._index = KDTree(points, distance.metric, threads, is_tiled=self.method == "scan")
+
+    @cached_property
+    def _unfiltered(self) -> KDTree:
+        return KDTree(self._points, self.distance.metric, threads=1, is_tiled=True)
+
+    def _beyond_filter(self, queries: FloatArray) -> FloatArray | None:
+        """Return which queries lack a value that the scan's filter needs, if any do."""
+        if not isinstance(self._index, Scan) or is_finite(queries):
+            return None
+        lacking = np.isnan(queries) @ (self.distance.filter_factors != 0)
+        return lacking if lacking.any() else None
+
+    def _search(self, rule: object, queries: FloatArray) -> None:
+        index = self._index if self._beyond_filter(queries) is None else self._unfiltered
+        index.search(self.distance.metric_for(queries), rule, frozen(queries))
+
+    def for_each_batch(
+        self,
+        queries: FloatArray,
+        work: Callable[[IntArray, FloatArray], None],
+        width: int,
+        threads: int,
+        label: str = "Searching",
+    ) -> None:
+        """Call ``work(positions, queries)`` on batches of queries that lie near one another.
+
+        ``width`` is the number of values that the work holds for each query.
+        """
+        order = self._locality_order(queries, threads)
+
+        def run(part: slice) -> None:
+            work(order[part], queries.take(order[part], axis=0).astype(np.float64, copy=False))
+
+        if isinstance(self._index, Exhaustive):
+            width, threads = (
+                max(width, self.n_rows),
+                1,
+            )  # The user's function may not be thread-safe.
+        largest = max(1, BATCH_ENTRIES // max(width, self._n_columns))
+        run_chunks(run, len(queries), threads, self._index.smallest_chunk, largest, label)
+
+    def _locality_order(self, queries: FloatArray, threads: int) -> IntArray:
+        if len(queries) <= _UNSORTED_QUERIES or self.n_rows * self._n_columns <= _UNSORTED_CELLS:
+            return np.arange(len(queries), dtype=np.int32)
+        homes = np.empty(len(queries), np.int32)
+
+        def locate(part: slice) -> None:
+            batch = frozen(queries[part].astype(np.float64, copy=False))
+            homes[part] = self._index.homes(self.distance.metric_for(batch), batch)
+            if (lacking := self._beyond_filter(batch)) is not None:
+                homes[part][lacking] = self.n_rows
+
+        block = max(1, BATCH_ENTRIES // 8 // self._n_columns)
+        run_chunks(locate, len(queries), threads, block, block)
+        return sorting(homes)
+
+    def nearest(self, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
+        """Return the distances and numbers of the k nearest rows. Ties go to the lower number."""
+        # A sorted list costs about k² to keep, which at last is more than sorting every row.
+        if k * k > 200 * self.n_rows + 2**16:
+            pairs = [self._nearest_by_sorting(query[None], k) for query in queries]
+            distances, rows = map(np.array, zip(*pairs, strict=True))
+        else:
+            rule = rules.nearest(len(queries), k)
+            self._search(rule, queries)
+            distances, rows = self.distance.finish(rule.distances[:, :k]), rule.rows[:, :k]
+        if not distances[:, -1].max() < np.inf:
+            raise ValueError(
+                "A distance is too large for a float. Rescale the data, or drop the outlier."
+            )
+        return distances, rows
+
+    def _nearest_by_sorting(self, query: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
+        distances = self.everything(query)[0]
+        near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
+        rows = near[np.argsort(distances[near], kind="stable")[:k]]
+        return distances[rows], rows
+
+    def everything(self, queries: FloatArray) -> FloatArray:
+        """Return the distance from each query to every row."""
+        rule = rules.Everything(np.empty((len(queries), self.n_rows)))
+        self._search(rule, queries)
+        return self.distance.finish(rule.distances)
+
+    def within(
+        self, queries: FloatArray, radii: FloatArray, look_beyond: bool = False
+    ) -> Iterator[tuple[slice, Matches]]:
+        """Yield the rows at up to each query's radius, for as many queries at a time as fit."""
+        # The trip to the surrogate and back rounds, so look a little further and then trim.
+        limits = self.distance.surrogate(radii) * (1 + 1e-13)
+        start, step, room = 0, len(queries), min(BATCH_ENTRIES, len(queries) * self.n_rows)
+        while start < len(queries):
+            part = slice(start, min(start + step, len(queries)))
+            beyond = np.full(part.stop - start, np.inf) if look_beyond else limits[part].copy()
+            lists = np.empty(room, np.int32), np.empty(room, np.int64), np.empty(room)
+            rule = rules.Within(limits[part], beyond, np.zeros(1, np.int64), *lists)
+            self._search(rule, queries[part])
+            found = int(rule.found[0])
+            if found > room:
+                step = max(1, (part.stop - start) * room // (2 * found))
+                room = max(room, found) if part.stop - start == 1 else room
+                continue
+            owners, rows, distances = (values[:found] for values in lists)
+            distances = self.distance.finish(distances)
+            beyond = self.distance.finish(beyond) if look_beyond else np.full(len(beyond), np.inf)
+            is_inside = distances <= radii[part][owners]
+            np.minimum.at(beyond, owners[~is_inside], distances[~is_inside])
+            starts = offsets(np.bincount(owners[is_inside], minlength=len(beyond)))
+            order = sorting(np.where(is_inside, owners, len(beyond)))[: starts[-1]]
+            matches = Matches(starts, rows[order], distances[order], beyond)
+            rules.sort_runs(starts, matches.distances, matches.rows)
+            yield part, matches
+            start = part.stop

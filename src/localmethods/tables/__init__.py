@@ -1,0 +1,1 @@
+"""From the user's tables to points: column kinds, statistics, and a canonical order of rows."""

@@ -1,0 +1,226 @@
+"""The kinds of column, and how each turns the user's values into numbers and back.
+
+Every column becomes one column of *cells*: a number, or a category's code, or NaN for a gap.
+"""
+
+import datetime
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, FloatArray
+from localmethods.tables.frames import Coded, Values, coded, is_missing
+
+UNSEEN = -1.0
+"""The code of a category that training did not show. It equals no known code."""
+
+EXACT_INTEGERS = 2**53
+_SECOND = np.timedelta64(1, "s")
+_MOST_DIGIT_LABELS = 20
+
+
+@dataclass
+class Column:
+    """Numbers, as they are. Integers too large for a float are counted from ``origin``."""
+
+    name: Hashable
+    origin: Any = 0
+    is_integer: bool = False
+    kind = "number"
+
+    def cell(self, value: Any) -> float:
+        """Encode one Python object."""
+        if type(value) is float or type(value) is int:
+            return float(value - self.origin)
+        if is_missing(value):
+            return np.nan
+        try:
+            return float(
+                (int(value) if isinstance(value, np.integer) else float(value)) - self.origin
+            )
+        except (TypeError, ValueError):
+            raise self._misfit(value) from None
+
+    def encode(self, values: Values) -> FloatArray:
+        """Encode a whole column."""
+        if isinstance(values, Coded) or not self._takes(values):
+            codes, distinct, *_ = coded(values)
+            is_used = np.bincount(codes, minlength=len(distinct)) > 0
+            cells = [
+                self.cell(v) if used else 0.0 for v, used in zip(distinct, is_used, strict=True)
+            ]
+            return np.array(cells)[codes]
+        return self._encode_array(values)
+
+    def decode(self, cells: FloatArray) -> AnyArray:
+        """Return the values that these cells stand for."""
+        if self.is_integer and not np.isnan(cells).any():
+            return np.asarray(
+                cells.astype(np.int64).astype(object) + self.origin
+                if self.origin
+                else cells.astype(np.int64)
+            )
+        return cells
+
+    def _takes(self, array: AnyArray) -> bool:
+        return array.dtype.kind in "biuf"
+
+    def _encode_array(self, array: AnyArray) -> FloatArray:
+        if not self.origin:
+            return array.astype(np.float64)
+        return (array.astype(object) - self.origin).astype(np.float64)  # type: ignore[no-any-return]
+
+    def _misfit(self, value: Any) -> ValueError:
+        return ValueError(
+            f"Column {self.name!r} held a {self.kind} in every training row, but now has "
+            f"{value!r}. Correct that value."
+        )
+
+
+@dataclass
+class Boolean(Column):
+    """Truth values, as 0 and 1. They are never rescaled, so they count as a category does."""
+
+    kind = "truth value"
+
+    def decode(self, cells: FloatArray) -> AnyArray:
+        return np.where(np.isnan(cells), None, cells == 1)  # type: ignore[call-overload,no-any-return]
+
+
+@dataclass
+class Time(Column):
+    """Dates, times or durations, as seconds from ``origin``. Zoned times are taken in UTC."""
+
+    kind = "date or duration"
+
+    def cell(self, value: Any) -> float:
+        if is_missing(value):
+            return np.nan
+        try:
+            return float((_as_time(value) - self.origin) / _SECOND)
+        except (TypeError, ValueError):
+            raise self._misfit(value) from None
+
+    def decode(self, cells: FloatArray) -> AnyArray:
+        unit = "ns" if np.datetime_data(self.origin.dtype)[0] == "ns" else "us"
+        ticks = np.round(cells * (_SECOND / np.timedelta64(1, unit))).astype(f"m8[{unit}]")
+        times: AnyArray = self.origin + ticks
+        return times.astype("M8[D]") if self.origin.dtype == "M8[D]" else times
+
+    def _takes(self, array: AnyArray) -> bool:
+        return bool(array.dtype.kind == self.origin.dtype.kind)
+
+    def _encode_array(self, array: AnyArray) -> FloatArray:
+        return (array - self.origin) / _SECOND  # type: ignore[no-any-return]
+
+
+@dataclass
+class Category(Column):
+    """Labels, which are only ever the same or different."""
+
+    codes: dict[Any, float] = field(default_factory=dict)
+    kind = "category"
+
+    def cell(self, value: Any) -> float:
+        return np.nan if is_missing(value) else self.codes.get(value, UNSEEN)
+
+    def decode(self, cells: FloatArray) -> AnyArray:
+        levels = np.fromiter([*self.codes, None], object)
+        return levels[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+
+    def _takes(self, array: AnyArray) -> bool:
+        return False
+
+
+@dataclass
+class Ordered(Category):
+    """Ordered labels, as their position in the order."""
+
+    kind = "ordered category"
+
+
+def _as_time(value: Any) -> Any:
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if hasattr(value, "to_numpy"):  # pandas' own times, whose nanoseconds NumPy would drop.
+        return value.to_numpy()
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return np.timedelta64(value)
+    return np.datetime64(value)
+
+
+def learn_column(name: Hashable, values: Values, is_categorical: bool, way_out: str = "") -> Column:
+    """Decide what a training column holds. ``way_out`` ends the message if that is unclear."""
+    if not isinstance(values, Coded) and not is_categorical:
+        return _learn_array(name, values)
+    labels = coded(values)
+    if labels.is_ordered and not is_categorical:
+        return Ordered(name, codes=_numbered(labels.values))
+    counts = np.bincount(labels.codes, minlength=len(labels.values))
+    known = {
+        v: n for v, n in zip(labels.values, counts.tolist(), strict=True) if n and not is_missing(v)
+    }
+    if not (is_categorical or labels.is_categorical):
+        if not known:
+            return Column(name)
+        if all(isinstance(value, bool | np.bool_) for value in known):
+            return Boolean(name)
+        if all(
+            isinstance(value, datetime.date | datetime.timedelta | np.datetime64) for value in known
+        ):
+            return _learn_array(name, np.array([_as_time(value) for value in known]))
+        if all(isinstance(value, Real | Decimal) for value in known):
+            return Column(name)
+        _refuse_numbers_as_text(name, labels, known, way_out or f"or pass categorical=[{name!r}].")
+    return Category(name, codes=_numbered(sorted(known, key=str)))
+
+
+def _numbered(levels: list[Any]) -> dict[Any, float]:
+    return {level: float(code) for code, level in enumerate(levels) if not is_missing(level)}
+
+
+def _learn_array(name: Hashable, array: AnyArray) -> Column:
+    kind = array.dtype.kind
+    if kind == "b":
+        return Boolean(name)
+    if kind in "mM":
+        earliest = np.fmin.reduce(array)
+        if np.datetime_data(array.dtype)[0] in "YM":
+            earliest = earliest.astype("M8[D]")
+        return Time(name, np.zeros(1, array.dtype)[0] if np.isnat(earliest) else earliest)
+    if kind == "f":
+        return Column(name)
+    low, high = int(array.min()), int(array.max())
+    return Column(name, low if max(-low, high) > EXACT_INTEGERS else 0, is_integer=True)
+
+
+def _reads_as_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _refuse_numbers_as_text(
+    name: Hashable, labels: Coded, known: dict[Any, int], way_out: str
+) -> None:
+    """Raise if text is so nearly numbers that taking it for categories would be a silent fault."""
+    words = [value for value in known if not _reads_as_number(value)]
+    total = sum(known.values())
+    n_words = sum(known[word] for word in words)
+    if not words:
+        digits = [value for value in known if isinstance(value, str) and value.isdigit()]
+        is_padded = any(len(value) > 1 and value[0] == "0" for value in digits)
+        if len(digits) < len(known) or not (is_padded or len(known) <= _MOST_DIGIT_LABELS):
+            raise ValueError(f"Column {name!r} is numbers stored as text. Convert it, {way_out}")
+    elif total - n_words >= 3 and n_words <= max(1, total / 5):
+        row = np.argmax(labels.codes == labels.values.index(words[0]))
+        raise ValueError(
+            f"Column {name!r} is numbers except for {words[0]!r} (row {row}). "
+            f"Correct that value, {way_out}"
+        )

@@ -1,0 +1,223 @@
+"""Reads any kind of table as plain columns, and makes frames of the user's own type."""
+
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from localmethods.arrays import AnyArray, IntArray
+
+_NUMBER_TYPES = {int, float, np.float64, np.float32, np.int64, np.int32}
+
+
+class Coded(NamedTuple):
+    """A column of Python objects, as each row's position in a list of the distinct ones."""
+
+    codes: IntArray
+    values: list[Any]
+    is_categorical: bool = False
+    is_ordered: bool = False
+
+
+Values = AnyArray | Coded
+"""One column. An array holds numbers, truth values or times, with NaN or NaT for a gap."""
+
+
+def is_missing(value: object) -> bool:
+    """Return whether a Python object stands for a gap."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA is neither equal nor unequal to itself.
+        return True
+
+
+def coded(values: Values) -> Coded:
+    """Return any column as codes into its distinct values."""
+    if isinstance(values, Coded):
+        return values
+    distinct, codes = np.unique(values, return_inverse=True)
+    return Coded(codes, list(distinct) if values.dtype.kind in "mM" else distinct.tolist())
+
+
+def take(values: Values, rows: IntArray) -> Values:
+    """Return some rows of a column."""
+    return values._replace(codes=values.codes[rows]) if isinstance(values, Coded) else values[rows]
+
+
+def _from_array(array: AnyArray) -> Values:
+    if array.dtype.kind == "c":
+        raise ValueError(
+            "Complex data not supported. Pass the real and imaginary parts as columns."
+        )
+    if array.dtype.kind in "biufmM":
+        return array
+    items = array.tolist()
+    if set(map(type, items)) <= _NUMBER_TYPES:
+        numbers = np.array(items)
+        return numbers if numbers.dtype.kind != "O" else numbers.astype(float)
+    if array.dtype.kind in "US":
+        # An array of text has no other way to hold numbers, so they were not meant as labels.
+        try:
+            return array.astype(float)
+        except ValueError:
+            pass
+    try:
+        positions = {value: code for code, value in enumerate(dict.fromkeys(items))}
+    except TypeError as error:
+        raise TypeError(
+            f"Each cell's argument must be a string, date or number: {error}."
+        ) from None
+    return Coded(np.fromiter(map(positions.__getitem__, items), np.int32), list(positions))
+
+
+def _from_series(series: Any) -> Values:
+    dtype = series.dtype
+    if dtype in (nw.Categorical, nw.Enum, nw.String) and not _holds_objects(series):
+        is_ordered = dtype != nw.String and nw.is_ordered_categorical(series)
+        known = series.cat.get_categories() if is_ordered else series.unique().drop_nulls()
+        values = known.to_list()
+        codes = np.full(len(series), len(values), np.int32)
+        if values:
+            present = ~series.is_null()
+            numbers = list(range(len(values)))
+            known_codes = series.filter(present).replace_strict(
+                values, numbers, return_dtype=nw.Int32
+            )
+            codes[present.to_numpy()] = known_codes.to_numpy()
+        return Coded(codes, [*values, None], dtype != nw.String, is_ordered)
+    if dtype.is_decimal() or (dtype.is_numeric() and series.null_count() and not dtype.is_float()):
+        series = series.cast(nw.Float64)
+    return _from_array(series.to_numpy())
+
+
+def _holds_objects(series: Any) -> bool:
+    """Return whether this is a pandas column of objects, which may hold more than text."""
+    return bool(series.implementation.is_pandas_like() and series.to_native().dtype == object)
+
+
+class Table:
+    """A table of any supported kind, read no further than is asked.
+
+    Attributes
+    ----------
+    names : list or None
+        The columns' names, if they have any.
+    library : narwhals Implementation or None
+        The library whose frame this is.
+    """
+
+    def __init__(self, data: Any, role: str = "X") -> None:
+        self.names: list[Hashable] | None = None
+        self.library: Any = None
+        self.is_flat = False
+        self._frame: Any = None
+        self._array: Any = None
+        if not isinstance(data, np.ndarray | list | tuple | dict):
+            data = self._read_frame(data, role)
+        if self._frame is not None:
+            self.n_rows, self.n_columns = self._frame.shape
+            return
+        if isinstance(data, Mapping) or (
+            isinstance(data, list) and data and isinstance(data[0], Mapping)
+        ):
+            data = self._read_named(data, role)
+        self._read_array(data, role)
+        self.n_rows, self.n_columns = self._array.shape
+
+    def _read_frame(self, data: Any, role: str) -> Any:
+        sparse = sys.modules.get("scipy.sparse")
+        if sparse is not None and sparse.issparse(data):
+            raise TypeError(f"Sparse data is not supported. Pass {role}.toarray().")
+        frame = nw.from_native(data, allow_series=True, pass_through=True)
+        if isinstance(frame, nw.LazyFrame):
+            frame = frame.collect()
+        if isinstance(frame, nw.Series):
+            self.is_flat = True
+            self.names = [frame.name] if frame.name else None
+            self._frame = frame.alias("values").to_frame()
+        elif isinstance(frame, nw.DataFrame):
+            self.names = list(frame.columns)
+            self._frame = frame
+        else:
+            return data
+        self.library = self._frame.implementation
+        return None
+
+    def _read_named(self, data: Any, role: str) -> AnyArray:
+        if isinstance(data, Mapping):
+            self.names = list(data)
+            columns = [
+                list(value) if hasattr(value, "__len__") and not isinstance(value, str) else [value]
+                for value in data.values()
+            ]
+        else:
+            self.names = list(dict.fromkeys(name for row in data for name in row))
+            columns = [[row.get(name) for row in data] for name in self.names]
+        if len(set(map(len, columns))) > 1:
+            raise ValueError(f"The columns of {role} differ in length.")
+        return np.array(columns, object, ndmin=2).T
+
+    def _read_array(self, data: Any, role: str) -> None:
+        if isinstance(data, np.ma.MaskedArray):
+            data = np.where(np.ma.getmaskarray(data), None, data.data)  # type: ignore[call-overload]
+        if isinstance(data, list | tuple):
+            array = np.array(data, object)
+            if array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):
+                raise ValueError(f"The rows of {role} differ in length.")
+        elif data is None or isinstance(data, str):
+            raise ValueError(
+                f"{role} must be a table, such as a data frame or array; got {data!r}."
+            )
+        else:
+            array = np.asarray(data)
+        if array.ndim > 2:
+            raise ValueError(
+                f"{role} has {array.ndim} dimensions; a table has 2. Flatten each row, as with "
+                f"{role}.reshape(len({role}), -1)."
+            )
+        self.is_flat = array.ndim < 2
+        self._array = array.reshape(-1, 1) if self.is_flat else array
+
+    def column(self, position: int) -> Values:
+        """Return one column."""
+        if self._frame is None:
+            return _from_array(self._array[:, position])
+        return _from_series(self._frame.get_column(self._frame.columns[position]))
+
+    def matrix(self, positions: Sequence[int]) -> AnyArray | None:
+        """Return these columns at once if all are plain numbers, without a copy if possible."""
+        everything = list(positions) == list(range(self.n_columns))
+        if self._frame is None:
+            array = self._array if everything else self._array[:, positions]
+        else:
+            dtypes = self._frame.schema.dtypes()
+            if not all(dtypes[at].is_integer() or dtypes[at].is_float() for at in positions):
+                return None
+            array = (self._frame if everything else self._frame[:, list(positions)]).to_numpy()
+        return array if array.dtype.kind in "iuf" else None
+
+    def records(self) -> Sequence[Sequence[Any]]:
+        """Return the rows as Python objects, which is the quickest way to read very few."""
+        if self._frame is None:
+            rows = self._array.tolist() if self._array.dtype.kind not in "mM" else self._array
+        elif self.library.is_pandas_like():
+            rows = self._frame.to_native().to_numpy(dtype=object).tolist()
+        else:
+            rows = self._frame.rows()
+        return rows  # type: ignore[no-any-return]
+
+
+def make_frame(columns: Mapping[str, AnyArray], library: Any) -> Any:
+    """Return a frame of the given library, or of Polars if there is none. NaN becomes a gap."""
+    backend = library or nw.Implementation.POLARS
+    data = {
+        name: values.tolist() if values.dtype.kind == "O" else values
+        for name, values in columns.items()
+    }
+    frame = nw.from_dict(data, backend=backend)
+    if not backend.is_pandas_like():
+        floats = [name for name, values in columns.items() if values.dtype.kind == "f"]
+        frame = frame.with_columns(frame[name].fill_nan(None) for name in floats)
+    return frame.to_native()

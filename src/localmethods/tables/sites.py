@@ -1,0 +1,115 @@
+"""Sorts training rows into an order that no accident can change, and merges equal points.
+
+The order depends on how values compare, and so not on row order, units or offsets. Categories are
+ranked by the rows that they occur in, and so not by their names. Whatever samples or sums the rows
+in this order inherits that independence.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray, sorting
+
+_RANKING_ROUNDS = 3
+
+
+class Sites(NamedTuple):
+    """The distinct points of a table, its *sites*, and the rows that stand at each."""
+
+    order: IntArray
+    """The table's row numbers in canonical order."""
+    starts: IntArray
+    """Site s holds ``order[starts[s] : starts[s + 1]]``."""
+
+
+class _Refinement:
+    """Rows in runs that no key so far tells apart. Each new key sorts only within those runs."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.order = np.arange(n_rows, dtype=np.int32)
+        self.is_first = np.zeros(n_rows, bool)
+        self.is_first[0] = True
+        self.tied = self.order.copy()
+
+    def sort_by(self, key: AnyArray) -> None:
+        if not len(self.tied):
+            return
+        rows, is_first = self.order[self.tied], self.is_first[self.tied]
+        values = key[rows]
+        if values.dtype.kind == "f":
+            values[np.isnan(values)] = np.inf
+        if (is_first[1:] | (values[1:] == values[:-1])).all():
+            return
+        moves: IntArray = np.argsort(values).astype(np.int32)
+        if is_first[1:].any():
+            moves = moves[sorting(np.cumsum(is_first, dtype=np.int32)[moves])]
+        values = values[moves]
+        is_first[1:] |= values[1:] != values[:-1]
+        self.order[self.tied], self.is_first[self.tied] = rows[moves], is_first
+        self.tied = self.tied[~(is_first & np.append(is_first[1:], True))]
+
+    def ranks(self) -> IntArray:
+        """Return the number of each row's run."""
+        ranks = np.empty(len(self.order), np.int32)
+        ranks[self.order] = np.cumsum(self.is_first, dtype=np.int32)
+        return ranks
+
+
+def find_sites(
+    cells: FloatArray,
+    is_category: BoolArray,
+    counts: FloatArray,
+    numbers: Sequence[FloatArray],
+    labels: Sequence[IntArray],
+) -> Sites:
+    """Return the sites of a table.
+
+    ``numbers`` and ``labels`` are what else is known of each row, such as its target. They order
+    the rows within a site.
+    """
+    rows = _Refinement(len(cells))
+    for column in np.flatnonzero(~is_category):
+        rows.sort_by(cells[:, column])
+    if len(rows.tied):
+        categories = [
+            np.nan_to_num(cells[:, at] + 1).astype(np.int32) for at in np.flatnonzero(is_category)
+        ]
+        keys = _rank_levels([*categories, *labels], rows.ranks(), numbers, counts)
+    else:
+        categories, keys = [], []
+    for key in keys[: len(categories)]:
+        rows.sort_by(key)
+    starts = np.append(np.flatnonzero(rows.is_first), len(cells)).astype(np.int32)
+    for key in [*numbers, *keys[len(categories) :]]:
+        rows.sort_by(key)
+    return Sites(sorting(rows.ranks()) if len(rows.tied) else rows.order, starts)
+
+
+def _rank_levels(
+    columns: list[IntArray], ranks: IntArray, numbers: Sequence[FloatArray], counts: FloatArray
+) -> list[IntArray]:
+    """Recode each column by a hash of the rows in which each level occurs (colour refinement)."""
+    if not columns:
+        return []
+    colors = _mix(ranks.astype(np.uint64))
+    for values in numbers:
+        colors = _mix(colors + np.unique(values, return_inverse=True)[1].astype(np.uint64))
+    repeats = counts.astype(np.uint64)
+    signatures = [np.zeros(codes.max() + 1, np.uint64) for codes in columns]
+    for _ in range(_RANKING_ROUNDS):
+        for codes, signature in zip(columns, signatures, strict=True):
+            np.add.at(signature, codes, colors * repeats)
+            colors = _mix(colors + signature[codes])
+    level_ranks = (np.argsort(np.argsort(s, kind="stable")).astype(np.int32) for s in signatures)
+    return [rank[codes] for rank, codes in zip(level_ranks, columns, strict=True)]
+
+
+def _mix(values: AnyArray) -> AnyArray:
+    """Scramble 64-bit integers in place."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
+        values += np.uint64(1)
+        values *= np.uint64(multiplier)
+        values ^= values >> np.uint64(29)
+    return values
