@@ -35,15 +35,18 @@ def ranges(starts: IntArray, sizes: IntArray) -> IntArray:
     return positions
 
 
-def thinned(array: Array, size: int) -> Array:
-    """Return at most ``size`` rows, spread over the array with no regular stride."""
+def scattered(size: int) -> FloatArray:
+    """Return one position in each of ``size`` equal parts of [0, 1), with no regular stride."""
+    steps = np.arange(size)
+    golden_ratio = (5**0.5 - 1) / 2
+    return (steps + (steps + 1) * golden_ratio % 1) / size
+
+
+def thinned(array: AnyArray, size: int) -> AnyArray:
+    """Return at most ``size`` rows, spread over the array."""
     if len(array) <= size:
         return array
-    golden_ratio = (5**0.5 - 1) / 2
-    steps = np.arange(size)
-    positions = (steps + steps * golden_ratio % 1) * (len(array) / size)
-    rows: Array = array.take(positions.astype(np.intp), axis=0)  # type: ignore[assignment]
-    return rows
+    return array.take((scattered(size) * len(array)).astype(np.intp), axis=0)
 
 
 def sorting(keys: IntArray) -> IntArray:

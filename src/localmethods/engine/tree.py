@@ -73,7 +73,9 @@ def empty_path(depth: int) -> Path:
 
 
 @record
-class _Points(NamedTuple):
+class Points(NamedTuple):
+    """``WIDTH`` rows of a matrix that is stored column by column, as a source."""
+
     coordinates: FloatArray
     offset: int
     stride: int
@@ -153,7 +155,7 @@ def search(
             wanted = min(size, rule.most_copies()) if child == COPIES else size
             measured += wanted
             for at in range(0, wanted, WIDTH):
-                points = _Points(tree.coordinates, start * len(point) + at, size)
+                points = Points(tree.coordinates, start * len(point) + at, size)
                 distances = metric.measure(points, point)
                 hits = bits((distances <= rule.reach(query)) & first(wanted - at))
                 store(path.distances, 0, distances)

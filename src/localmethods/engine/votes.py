@@ -182,3 +182,24 @@ def tally_values(
             totals[hood, 0] += vote
             for column in range(values.shape[1]):
                 totals[hood, column + 1] += vote * values[site, column]
+
+
+@compiled
+def write_quantiles(
+    starts: IntArray, values: FloatArray, weights: FloatArray, levels: FloatArray, out: FloatArray
+) -> None:
+    """Write the weighted quantiles of each sorted run, averaging where two values fit equally."""
+    for run in range(len(starts) - 1):
+        start, stop = starts[run], starts[run + 1]
+        total = 0.0
+        for at in range(start, stop):
+            total += weights[at]
+        for position, level in enumerate(levels):
+            at, passed = start, 0.0
+            while at < stop:
+                passed += weights[at]
+                if passed >= (level - RELATIVE_TIE) * total or at + 1 == stop:
+                    is_between = at + 1 < stop and passed <= (level + RELATIVE_TIE) * total
+                    out[run, position] = (values[at] + values[at + is_between]) / 2
+                    break
+                at += 1

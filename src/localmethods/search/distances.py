@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite, thinned
+from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, thinned
 from localmethods.engine import metrics
 from localmethods.tables.training import TrainingTable
 
@@ -25,16 +25,27 @@ class Distance:
         For queries with no missing values.
     filter_factors : ndarray or None
         Factors under which the Euclidean distance is a lower bound on this one, if there are any.
+    has_columns : bool
+        Whether the table's columns describe a row, which those of a distance matrix do not.
     """
 
     metric: Any
     filter_factors: FloatArray | None = None
+    has_columns = True
     _power = 1.0
     _unit = 1.0
 
     def embed(self, cells: FloatArray) -> FloatArray:
         """Return the points that the metric compares."""
         return cells
+
+    def restricted(self, rows: IntArray) -> "Distance":
+        """Return this distance for an index of only some of the training points."""
+        return self
+
+    def column_factors(self, table: TrainingTable) -> FloatArray:
+        """Return how much a gap of 1 counts in each column, or else its standard scaling."""
+        return table.scaling("standard").factors
 
     def metric_for(self, points: FloatArray) -> Any:
         """Return the metric that can serve these queries."""
@@ -90,6 +101,9 @@ class ColumnDistance(Distance):
         if isinstance(norm, metrics.Squares) and (factors * is_plain).any():
             self.filter_factors = factors * is_plain
 
+    def column_factors(self, table: TrainingTable) -> FloatArray:
+        return self.metric.columns.factors  # type: ignore[no-any-return]
+
     def metric_for(self, points: FloatArray) -> Any:
         return self.metric if self.metric is self._general or is_finite(points) else self._general
 
@@ -110,6 +124,9 @@ class Gower(Distance):
         weights = weights * (factors > 0) / weights.max()
         caps = np.where(table.schema.is_category, 1.0, np.inf)
         self.metric = metrics.Gower(metrics.Skipping(factors * weights, caps), weights)
+
+    def column_factors(self, table: TrainingTable) -> FloatArray:
+        return self.metric.columns.factors  # type: ignore[no-any-return]
 
 
 def rounding_error(points: FloatArray, factors: FloatArray) -> FloatArray:

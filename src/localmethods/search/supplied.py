@@ -1,5 +1,6 @@
 """Distances that the user supplies, as a function or a matrix, and the index that reads them."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -55,9 +56,16 @@ class Function(Supplied):
 class Precomputed(Supplied):
     """Each row holds its distances to the training rows. ``columns`` picks those in the index."""
 
+    has_columns = False
+
     def __init__(self, table: TrainingTable, columns: IntArray | None = None) -> None:
         self._columns = np.arange(len(table.cells)) if columns is None else columns
         _check(table.cells)
+
+    def restricted(self, rows: IntArray) -> Distance:
+        smaller = copy.copy(self)
+        smaller._columns = self._columns[rows]
+        return smaller
 
     def table(self, points: FloatArray, queries: FloatArray) -> FloatArray:
         return queries.take(self._columns, axis=1)

@@ -1,0 +1,57 @@
+"""Turns leave-one-out scores into statements about new rows, as conformal prediction does."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray
+from localmethods.tables.rows import Sample
+from localmethods.tables.schema import warn
+
+
+def check_level(level: Any) -> float:
+    """Return a coverage level, or raise if it is not one."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.9; got {level!r}.")
+    return float(level)
+
+
+class Scores:
+    """The weighted distribution of one score over a sample of training rows."""
+
+    def __init__(self, scores: FloatArray, sample: Sample) -> None:
+        order = np.argsort(scores, kind="stable")[: np.count_nonzero(scores == scores)]
+        self._sorted = scores[order]
+        self._below = np.append(0.0, np.cumsum(sample.masses[order]))
+        self._below /= self._below[-1] or 1.0
+        self.size = float(sample.counts[order].sum())
+
+    def share_at_least(self, scores: FloatArray) -> FloatArray:
+        """Return the share of training rows whose score is at least each of these."""
+        return 1 - self._below[np.searchsorted(self._sorted, scores)]
+
+    def bound(self, level: float, optimism: float = 0.0) -> float:
+        """Return a score that a new row stays within with this probability, or infinity.
+
+        ``optimism`` moves it out by so many rows, for scores that tuning has made look better.
+        """
+        rank = level * (self.size + 1)
+        if rank > self.size + 1e-9:
+            return np.inf
+        share = min((rank + optimism) / self.size, 1.0)
+        return float(self._sorted[max(np.searchsorted(self._below, share - 1e-12) - 1, 0)])
+
+
+def compare(
+    losses: FloatArray, weights: FloatArray, finish: Callable[[Any], Any] = np.positive
+) -> dict[str, float]:
+    """Return the weighted means of two rows of losses: the model's, and a baseline's."""
+    model, baseline = finish(np.average(losses, axis=1, weights=weights)).tolist()
+    return {"model": model, "baseline": baseline}
+
+
+def warn_too_few(size: float, level: float, outcome: str) -> None:
+    """Say that the table is too small to vouch for this level."""
+    warn(f"{size:.0f} training rows are too few to calibrate level={level}, so {outcome}.")

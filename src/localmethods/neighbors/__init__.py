@@ -1,0 +1,1 @@
+"""The nearest-neighbour and radius estimators, and their tuning."""

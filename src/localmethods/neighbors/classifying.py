@@ -1,0 +1,213 @@
+"""The last step of a local classifier: from votes to probabilities, classes and sets."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from localmethods.decisions.calibration import Scores, check_level, compare, warn_too_few
+from localmethods.decisions.classes import ClassTarget, Voting
+from localmethods.decisions.explanation import Describer, target_names
+from localmethods.decisions.neighborhoods import Members, Neighborhoods
+from localmethods.neighbors.base import LocalEstimator, Trial
+from localmethods.neighbors.column_weights import Lesson
+from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.geometry import is_auto
+from localmethods.tables.rows import Sample, Training
+
+_SMOOTHINGS = (1.0,)
+_SHARPNESSES = (1.0, 0.8, 1.25, 1.6, 2.0, 2.6)
+_RARE = 0.25
+"""Tuning samples a class as if it had at least this part of an even share of the rows."""
+_WIDTH_IN_SCORE = 1e-7
+
+
+class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
+    """With several targets, each method that gives one array per class gives a list of them."""
+
+    smoothing: Any
+    sharpness: Any
+    loss: Any
+    class_weight: Any
+
+    _has_classes = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _read_targets(self, training: Training) -> None:
+        for name, least in ("smoothing", 0.0), ("sharpness", 1e-3):
+            value = getattr(self, name)
+            if not (is_auto(value) or (isinstance(value, Real) and least <= float(value) < np.inf)):
+                raise ValueError(
+                    f"{name} must be 'auto' or a number from {least:g} up; got {value!r}."
+                )
+        class_weights = self.class_weight
+        if not isinstance(class_weights, list):
+            class_weights = [class_weights] * len(training.targets)
+        if len(class_weights) != len(training.targets):
+            raise ValueError("A list for class_weight needs one dict for each column of y.")
+        self._targets = [
+            ClassTarget(training.rows, labels, class_weight, self.loss)
+            for labels, class_weight in zip(training.targets, class_weights, strict=True)
+        ]
+        self.classes_ = self._per_target([target.classes for target in self._targets])
+
+    def _per_target(self, values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else values
+
+    @property
+    def _width(self) -> int:
+        return 4 * sum(len(target.classes) for target in self._targets)
+
+    def _emphasis(self) -> FloatArray | None:
+        boosts = [np.maximum(_RARE / len(t.classes) / t.frequencies, 1.0) for t in self._targets]
+        if all(boost.max() == 1 for boost in boosts):
+            return None
+        return np.max(
+            [boost[t.codes] for boost, t in zip(boosts, self._targets, strict=True)], axis=0
+        )  # type: ignore[no-any-return]
+
+    def _lesson(self) -> Lesson:
+        weights = None
+        if self.class_weight is not None:
+            weights = np.mean(
+                [target.class_weights[target.codes] for target in self._targets], axis=0
+            )
+        return Lesson(np.column_stack([t.codes for t in self._targets]), self._emphasis(), weights)
+
+    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+        smoothings = (
+            (_SMOOTHINGS if is_tuned else [0.0]) if is_auto(self.smoothing) else [self.smoothing]
+        )
+        sharpnesses = (
+            (_SHARPNESSES if is_tuned else [1.0]) if is_auto(self.sharpness) else [self.sharpness]
+        )
+        votings = [Voting(float(a), float(b)) for a in smoothings for b in sharpnesses]
+
+        def losses(hoods: Neighborhoods) -> FloatArray:
+            result = np.zeros((len(votings), len(hoods)))
+            for target in self._targets:
+                totals, truth = target.tally(hoods), target.codes[hoods.own()]
+                weights = target.class_weights[truth] / len(self._targets)
+                for total, voting in zip(result, votings, strict=True):
+                    shares = target.probabilities(totals, voting)
+                    if is_tuned:
+                        total += weights * target.log_losses(truth, shares)
+                    else:
+                        total += weights * target.decision_losses(
+                            truth, target.decide(hoods, shares)
+                        )
+            return result.T
+
+        return Trial([voting._asdict() for voting in votings], losses, self._width)
+
+    def _adopt(self, setting: dict[str, Any]) -> None:
+        self._voting = Voting(**setting)
+
+    def _shares(self, target: ClassTarget, hoods: Neighborhoods) -> FloatArray:
+        return target.probabilities(target.tally(hoods), self._voting)
+
+    def _predict(self, cells: FloatArray, own_rows: IntArray | None = None) -> AnyArray:
+        def decide(hoods: Neighborhoods) -> tuple[IntArray, ...]:
+            return tuple(
+                target.decide(hoods, self._shares(target, hoods)) for target in self._targets
+            )
+
+        codes = self._collect(cells, decide, own_rows, self._width)
+        labels = [target.classes[each] for target, each in zip(self._targets, codes, strict=True)]
+        if len({each.dtype for each in labels}) > 1:
+            labels = [each.astype(object) for each in labels]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+    def predict(self, X: Any) -> AnyArray:
+        """Return the class of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
+        return self._predict(self._encode(X))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
+        return self._per_target(self._probabilities(self._encode(X))[0])
+
+    def _probabilities(
+        self, cells: FloatArray, own_rows: IntArray | None = None
+    ) -> tuple[list[FloatArray], FloatArray]:
+        """Return each target's probabilities, and the width of each neighbourhood."""
+
+        def answer(hoods: Neighborhoods) -> tuple[FloatArray, ...]:
+            return *(self._shares(target, hoods).T for target in self._targets), hoods.cuts.widths
+
+        *probabilities, widths = self._collect(cells, answer, own_rows, self._width)
+        return probabilities, widths
+
+    def _loo_probabilities(self) -> tuple[list[FloatArray], FloatArray]:
+        sample, cells = self._calibration_sample()
+        return self._once("probabilities", lambda: self._probabilities(cells, sample.rows))
+
+    def predict_set(self, X: Any, level: float = 0.9) -> Any:
+        """Return which classes are in each query's set, shape (n_queries, n_classes).
+
+        A new row's class is in its set with probability ``level``. A set is empty when no class is
+        likely enough, as must happen when the classifier is right more often than ``level``.
+        """
+        level = check_level(level)
+        probabilities, widths = self._probabilities(self._encode(X))
+        sample, _ = self._calibration_sample()
+        own_probabilities, own_widths = self._loo_probabilities()
+        usual_width = np.average(own_widths, weights=sample.counts) or 1.0
+
+        def strangeness(shares: FloatArray, widths: FloatArray) -> FloatArray:
+            # Plain votes take few values. Letting width order equal ones keeps coverage near level.
+            return (
+                1 - shares.round(9) + _WIDTH_IN_SCORE * (widths / (widths + usual_width)).round(6)
+            )
+
+        sets: list[BoolArray] = []
+        for target, shares, own in zip(
+            self._targets, probabilities, own_probabilities, strict=True
+        ):
+            truth = own[np.arange(len(own)), target.codes[sample.rows]]
+            bound = Scores(strangeness(truth, own_widths), sample).bound(level, self._optimism)
+            sets.append(strangeness(shares, widths[:, None]) <= bound)
+        if bound == np.inf:
+            warn_too_few(sample.counts.sum(), level, "every class is in every set")
+        return self._per_target(sets)
+
+    @property
+    def loo_scores_(self) -> Any:
+        """Leave-one-out accuracy and log loss, each beside that of ignoring every column."""
+        sample, cells = self._calibration_sample()
+        probabilities, _ = self._loo_probabilities()
+        predictions = self._once("decisions", lambda: self._predict(cells, sample.rows)).reshape(
+            len(cells), -1
+        )
+        scores = []
+        for target, shares, predicted in zip(
+            self._targets, probabilities, predictions.T, strict=True
+        ):
+            truth = target.codes[sample.rows]
+            weights = sample.masses * target.class_weights[truth]
+            hits = [predicted == target.classes[truth], truth == target.prior.argmax()]
+            priors = np.broadcast_to(target.prior, shares.shape)
+            losses = [target.log_losses(truth, each.T) for each in (shares, priors)]
+            scores.append(
+                {
+                    "accuracy": compare(np.array(hits), weights),
+                    "log_loss": compare(np.array(losses), weights),
+                }
+            )
+        return self._per_target(scores)
+
+    def _describer(self, hoods: Neighborhoods) -> Describer:
+        def describe(members: Members) -> dict[str, AnyArray]:
+            codes = [target.codes[members.rows] for target in self._targets]
+            labels = [t.classes[each] for t, each in zip(self._targets, codes, strict=True)]
+            columns = dict(zip(target_names(self._target_names), labels, strict=True))
+            if len(codes) == 1:
+                columns["vote"] = members.votes * self._targets[0].class_weights[codes[0]]
+            return columns
+
+        return describe

@@ -1,0 +1,237 @@
+"""Finds the neighbourhoods of queries among the training rows, in batches and on threads."""
+
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
+from localmethods.decisions.neighborhoods import Neighborhoods
+from localmethods.engine.votes import RELATIVE_TIE, Candidates, Cuts, VoteKernel, find_cuts
+from localmethods.search.distances import Distance
+from localmethods.search.searcher import Matches, Searcher
+from localmethods.tables.rows import Rows
+
+KERNELS = {
+    "uniform": VoteKernel(1, 0),
+    "distance": VoteKernel(1, -1),
+    "peaked": VoteKernel(1, 2),
+    "triangular": VoteKernel(1, 1),
+    "epanechnikov": VoteKernel(2, 1),
+    "biweight": VoteKernel(2, 2),
+    "triweight": VoteKernel(2, 3),
+    "tricube": VoteKernel(3, 3),
+    "cosine": VoteKernel(0, 2),
+    "optcosine": VoteKernel(0, 1),
+}
+TIES = ("share", "all", "random")
+
+Answer = Callable[[Neighborhoods], tuple[AnyArray, ...]]
+"""Gives arrays with one entry for each neighbourhood along their first axis."""
+Parts = Iterator[tuple[IntArray, Neighborhoods]]
+
+
+class Rule(NamedTuple):
+    """Which rows vote, and how much. Each of the ascending ``sizes`` makes a neighbourhood."""
+
+    sizes: FloatArray
+    by_radius: bool = False
+    weights: str = "uniform"
+    ties: str = "share"
+    seed: int = 0
+
+    def at(self, size: float) -> "Rule":
+        """Return the rule with this one size."""
+        return self._replace(sizes=np.array([size], float))
+
+
+_EVERY_MATCH = Rule(np.array([np.inf]), by_radius=True)
+
+
+class _Queries(NamedTuple):
+    cells: FloatArray
+    points: FloatArray
+    rounding: FloatArray
+    own_rows: IntArray | None
+
+    def take(self, some: IntArray | slice) -> "_Queries":
+        own_rows = None if self.own_rows is None else self.own_rows[some]
+        return _Queries(self.cells[some], self.points[some], self.rounding[some], own_rows)
+
+
+class Finder:
+    """An index over the sites of the training rows."""
+
+    def __init__(self, rows: Rows, distance: Distance, method: str, threads: int) -> None:
+        self.rows = rows
+        self.distance = distance
+        self.searcher = Searcher(distance.embed(rows.table.cells), distance, method, threads)
+        self._is_whole = rows.table.moments.is_whole
+        # On such a table a query may have thousands of voters, but queries repeat too.
+        self._is_discrete = 2 * rows.n_sites <= len(rows) or rows.table.schema.is_category.any()
+
+    def collect(
+        self,
+        cells: FloatArray,
+        rule: Rule,
+        answer: Answer,
+        threads: int,
+        own_rows: IntArray | None = None,
+        width: int = 1,
+        label: str = "Predicting",
+    ) -> list[AnyArray]:
+        """Return the answers for all queries, each of shape (n_queries, n_sizes, ...).
+
+        With ``own_rows``, each query is that training row, and is left out of its own
+        neighbourhood. ``width`` is about the number of values that an answer holds.
+        """
+        if not len(cells):
+            return [each[:0] for each in self.collect(self.rows.table.cells[:1], rule, answer, 1)]
+        points = self.distance.embed(cells)
+        results: list[AnyArray] = []
+        lock = threading.Lock()
+        n_sizes = len(rule.sizes)
+
+        def work(positions: IntArray, batch: FloatArray) -> None:
+            distinct: IntArray | slice = slice(None)
+            copies = None
+            if own_rows is None and len(batch) > 16 and (self._is_discrete or not is_finite(batch)):
+                distinct, copies = _distinct_rows(cells[positions])
+            own = None if own_rows is None else own_rows[positions]
+            queries = self._queries(batch if points is cells else cells[positions], batch, own)
+            answers = self._answers(queries.take(distinct), rule, answer)
+            with lock:
+                if not results:
+                    results.extend(np.empty((len(cells), *a.shape[1:]), a.dtype) for a in answers)
+            for result, values in zip(results, answers, strict=True):
+                result[positions] = values if copies is None else values[copies]
+
+        listed = 64 if rule.by_radius else int(rule.sizes[-1])
+        self.searcher.for_each_batch(
+            points, work, 2 * listed + n_sizes * (8 + width), threads, label
+        )
+        return results
+
+    def _queries(
+        self, cells: FloatArray, points: FloatArray, own_rows: IntArray | None
+    ) -> _Queries:
+        rounding = self.distance.rounding(points, self._is_whole)
+        return _Queries(cells.astype(np.float64, copy=False), points, rounding, own_rows)
+
+    def _answers(self, queries: _Queries, rule: Rule, answer: Answer) -> list[AnyArray]:
+        """Answer one batch, which may come in several parts."""
+        n_queries, n_sizes = len(queries.points), len(rule.sizes)
+        if rule.by_radius:
+            parts = self._within(queries, np.full(n_queries, rule.sizes[-1]), rule)
+        else:
+            parts = self._nearest(queries, rule)
+        answers: list[AnyArray] = []
+        for part, hoods in parts:
+            if rule.ties == "random" and n_sizes == 1:
+                _draw_among_ties(hoods, rule.seed)
+            found = [each.reshape(len(part), n_sizes, *each.shape[1:]) for each in answer(hoods)]
+            if len(part) == n_queries:
+                return found
+            answers = answers or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in found]
+            for whole, values in zip(answers, found, strict=True):
+                whole[part] = values
+        return answers
+
+    def _nearest(self, queries: _Queries, rule: Rule) -> Parts:
+        """Search for one site more than can be needed. Where that one ties, finish by radius."""
+        length = min(int(rule.sizes[-1]) + 1 + (queries.own_rows is not None), self.rows.n_sites)
+        distances, sites = self.searcher.nearest(queries.points, length)
+        hoods = self._cut(queries, _as_matches(distances, sites), rule)
+        widest = slice(len(rule.sizes) - 1, None, len(rule.sizes))
+        is_open = (hoods.cuts.ends[widest] == hoods.found.starts[1:]) & (length < self.rows.n_sites)
+        closed = np.flatnonzero(~is_open)
+        if len(closed) == len(is_open):
+            yield closed, hoods
+            return
+        if len(closed):
+            yield (
+                closed,
+                self._cut(
+                    queries.take(closed), _as_matches(distances[closed], sites[closed]), rule
+                ),
+            )
+        tied = np.flatnonzero(is_open)
+        radii = _past(hoods.cuts.widths[widest][tied], queries.rounding[tied])
+        for part, wider in self._within(queries.take(tied), radii, rule):
+            yield tied[part], wider
+
+    def _within(self, queries: _Queries, radii: FloatArray, rule: Rule) -> Parts:
+        look_beyond = not rule.by_radius and KERNELS[rule.weights].outer > 0
+        for part, matches in self.searcher.within(queries.points, radii, look_beyond):
+            yield np.arange(part.start, part.stop), self._cut(queries.take(part), matches, rule)
+
+    def _widen(self, hoods: Neighborhoods, some: IntArray) -> Parts:
+        owners = some // hoods.n_sizes
+        own_rows = None if hoods.own_rows is None else hoods.own_rows[owners]
+        cells = hoods.cells[owners]
+        queries = self._queries(cells, self.distance.embed(cells), own_rows)
+        radii = _past(hoods.cuts.widths[some], queries.rounding)
+        beyond = np.concatenate(
+            [each.beyond for _, each in self.searcher.within(queries.points, radii, True)]
+        )
+        more = np.flatnonzero(beyond < np.inf)
+        queries = queries.take(more)
+        for part, wider in self._within(
+            queries, _past(beyond[more], queries.rounding), _EVERY_MATCH
+        ):
+            yield some[more[part]], wider
+
+    def _cut(self, queries: _Queries, matches: Matches, rule: Rule) -> Neighborhoods:
+        n_queries = len(queries.points)
+        own = (
+            np.full(n_queries, -1)
+            if queries.own_rows is None
+            else self.rows.sites_of(queries.own_rows)
+        )
+        found = Candidates(*matches, queries.rounding, own, np.ones(len(matches.rows)))
+        n_hoods = n_queries * len(rule.sizes)
+        positions, numbers = np.empty((3, n_hoods), np.int64), np.empty((5, n_hoods))
+        cuts = Cuts._make([*positions, *numbers, KERNELS[rule.weights]])
+        find_cuts(
+            found, self.rows.table.counts, rule.sizes, rule.by_radius, rule.ties == "all", cuts
+        )
+        return Neighborhoods(self.rows, queries.cells, queries.own_rows, found, cuts, self._widen)
+
+
+def _draw_among_ties(hoods: Neighborhoods, seed: int) -> None:
+    """Give whole votes to a random few of the tied rows, in place of a share to each."""
+    found, cuts = hoods.found, hoods.cuts
+    for hood in np.flatnonzero(cuts.portions < 1):
+        entries = np.arange(cuts.ties[hood], cuts.ends[hood])
+        entries = entries[np.argsort(found.sites[entries])]
+        sites = found.sites[entries]
+        is_own = sites == found.own[hood]
+        counts = hoods.rows.table.counts[sites] - is_own
+        ends = np.cumsum(counts).astype(np.int64)
+        # The seed comes from the query alone, so that its batch makes no difference.
+        generator = np.random.default_rng([seed, zlib.crc32(hoods.cells[hood].tobytes())])
+        drawn = generator.choice(ends[-1], round(cuts.portions[hood] * ends[-1]), replace=False)
+        draws = np.bincount(np.searchsorted(ends, drawn, side="right"), minlength=len(sites))
+        found.presence[entries] = draws / np.maximum(counts, 1)
+        if is_own.any():
+            cuts.own_votes[hood] *= found.presence[entries[is_own][0]] / cuts.portions[hood]
+        cuts.portions[hood] = 1.0
+
+
+def _as_matches(distances: FloatArray, sites: IntArray) -> Matches:
+    starts = np.arange(0, sites.size + 1, sites.shape[1])
+    return Matches(starts, sites.ravel(), distances.ravel(), np.full(len(sites), np.inf))
+
+
+def _past(distances: FloatArray, rounding: FloatArray) -> FloatArray:
+    """Return radii that take in every distance equal to these up to rounding."""
+    return distances + (distances * RELATIVE_TIE + rounding)
+
+
+def _distinct_rows(cells: FloatArray) -> tuple[IntArray, IntArray]:
+    """Return the first of each distinct row, and which of those each row equals."""
+    as_bytes = cells.view(f"V{cells.shape[1] * cells.itemsize}")[:, 0]
+    _, firsts, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return firsts, copies

@@ -1,0 +1,69 @@
+"""Prediction intervals from leave-one-out errors, scaled to the errors near each query."""
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.decisions.calibration import Scores, warn_too_few
+from localmethods.decisions.numbers import NumberTarget
+from localmethods.neighbors.finding import Finder, Rule
+from localmethods.tables.rows import Sample
+
+_OVERALL_PART = 0.05
+"""How much of the overall error is added to the local one, so that no scale is 0."""
+
+
+class ErrorModel:
+    """A nearest-neighbour regression of the size of the errors, and the scores that it leaves.
+
+    Parameters
+    ----------
+    finder : Finder
+        The predictor's own.
+    sample : Sample
+    errors : ndarray of shape (n_sampled, n_targets)
+        The sample's leave-one-out errors, with NaN for an empty neighbourhood.
+    widths : ndarray of shape (n_sampled,)
+        The widths of the neighbourhoods that made them.
+    threads : int
+    """
+
+    def __init__(
+        self, finder: Finder, sample: Sample, errors: FloatArray, widths: FloatArray, threads: int
+    ) -> None:
+        rows, sites = finder.rows.subset(sample)
+        self._finder = Finder(rows, finder.distance.restricted(sites), "auto", threads)
+        self._rule = Rule(
+            np.array([min(max(round(2 * rows.total**0.5), 30), rows.total)], float),
+            weights="triangular",
+        )
+        self._sizes = NumberTarget(rows, np.column_stack([np.abs(np.nan_to_num(errors)), widths]))
+        own_rows = np.arange(len(rows))
+        scales = self._scales(rows.cells_of(own_rows), widths, threads, own_rows)
+        self._scores = [
+            [Scores(side * each, sample) for side in (-1, 1)] for each in (errors / scales).T
+        ]
+
+    def _scales(
+        self, cells: FloatArray, widths: FloatArray, threads: int, own_rows: IntArray | None = None
+    ) -> FloatArray:
+        """Return the usual error near each query, raised where its neighbourhood is wider than theirs."""
+        (means,) = self._finder.collect(
+            cells, self._rule, lambda hoods: (self._sizes.means(hoods),), threads, own_rows
+        )
+        local = means[:, 0] + _OVERALL_PART * self._sizes.mean
+        local[:, self._sizes.mean == 0] = 1.0
+        remoteness = widths / local[:, -1] if self._sizes.mean[-1] else np.zeros(len(widths))
+        return local[:, :-1] * np.sqrt(1 + remoteness)[:, None]  # type: ignore[no-any-return]
+
+    def bounds(
+        self, cells: FloatArray, widths: FloatArray, level: float, optimism: float, threads: int
+    ) -> FloatArray:
+        """Return the lowest and highest error to expect, shape (n_queries, n_targets, 2)."""
+        tail = (1 + level) / 2
+        factors = np.array(
+            [[side.bound(tail, optimism / 2) for side in pair] for pair in self._scores]
+        ) * [-1, 1]
+        if np.isinf(factors).any():
+            warn_too_few(self._scores[0][0].size, level, "the intervals are infinite")
+            return np.broadcast_to(factors, (len(cells), *factors.shape))
+        return self._scales(cells, widths, threads)[..., None] * factors  # type: ignore[no-any-return]

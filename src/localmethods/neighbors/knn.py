@@ -1,0 +1,169 @@
+"""`KNNClassifier` and `KNNRegressor`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray
+from localmethods.neighbors.base import LocalEstimator
+from localmethods.neighbors.classifying import Classifying
+from localmethods.neighbors.regressing import Regressing
+from localmethods.neighbors.tuning import auto_ks
+from localmethods.search.index import check_k
+from localmethods.search.naming import MetricLike
+from localmethods.tables.rows import Rows, Sample
+
+
+class _ByCount(LocalEstimator):
+    """The neighbourhood of the k nearest rows."""
+
+    n_neighbors: Any
+    n_neighbors_: int
+
+    _size_name = "n_neighbors"
+
+    def _given_sizes(self, rows: Rows) -> FloatArray:
+        given = self.n_neighbors
+        ks = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        # A list may run past a small table, or a fold of one, as long as some k fits.
+        for k in ks or [given]:
+            check_k(k, np.inf, "n_neighbors")
+        check_k(min(ks), rows.total, "n_neighbors")
+        return np.unique([float(k) for k in ks if k <= rows.total])
+
+    def _auto_sizes(self, sample: Sample) -> FloatArray:
+        return auto_ks(self._rows)
+
+    def _typical_k(self) -> int:
+        return self.n_neighbors_
+
+
+class KNNClassifier(_ByCount, Classifying):
+    """Classification by the vote of the k nearest rows.
+
+    Name k and you get the textbook; leave it and the model tunes itself. With a number for
+    ``n_neighbors``, each setting left at "auto" takes the textbook value given below. With a list
+    or range the same holds, and k is chosen by the leave-one-out ``loss``. With "auto", all of
+    them are chosen by leave-one-out log loss.
+
+    Parameters
+    ----------
+    n_neighbors : int, iterable of int or "auto", default="auto"
+    metric : str or callable, default="auto"
+        Any metric of `NeighborIndex`. Textbook: "euclidean".
+    scale : {"standard", "robust", "range", None}, default="standard"
+        Divide each column by its training standard deviation, interquartile range or range.
+    feature_weights : sequence, dict or "auto", default="auto"
+        Multiplies each column's term in the distance. Textbook: equal.
+    weights : str, default="auto"
+        The votes: "uniform" (textbook), "distance" (inverse), or a kernel that reaches zero at the
+        first row left out: "peaked" (used in tuning), "triangular", "epanechnikov", "biweight",
+        "triweight", "tricube", "cosine" or "optcosine".
+    smoothing : float or "auto", default="auto"
+        Extra votes, spread over the classes as the prior is. Textbook: 0.
+    sharpness : float or "auto", default="auto"
+        Probabilities go as prior × (share of the vote / prior) ** sharpness. Textbook: 1.
+    ties : {"share", "all", "random"}, default="share"
+        Rows tied at the k-th distance share the remaining votes, each get one, or draw for them.
+    loss : "zero_one", array-like, dict or callable, default="zero_one"
+        Costs with true classes as rows and predicted ones as columns, or ``loss(true, predicted)``.
+    class_weight : dict, "balanced" or list of dict, optional
+    categorical : list, optional
+        Columns to treat as categories although they hold numbers.
+    index : {"auto", "kd_tree", "scan"}, default="auto"
+    metric_params : dict, optional
+    n_jobs : int, default=-1
+    random_state : int, default=0
+        Seeds the minibatches that learn the column weights, and ``ties="random"``.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    n_neighbors_ : int
+    feature_weights_ : ndarray of shape (n_columns,)
+    best_params_ : dict
+        Parameters that rebuild this model without tuning.
+
+    Examples
+    --------
+    >>> model = KNNClassifier(3).fit([[0], [1], [2], [9]], ["a", "a", "b", "b"])
+    >>> model.predict_proba([[0.5]]).round(2)
+    array([[0.67, 0.33]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | Iterable[int] | str = "auto",
+        *,
+        metric: MetricLike = "auto",
+        scale: str | None = "standard",
+        feature_weights: Any = "auto",
+        weights: str = "auto",
+        smoothing: float | str = "auto",
+        sharpness: float | str = "auto",
+        ties: str = "share",
+        loss: Any = "zero_one",
+        class_weight: Any = None,
+        categorical: Any = None,
+        index: str = "auto",
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep(locals())
+
+
+class KNNRegressor(_ByCount, Regressing):
+    """Regression on the k nearest rows.
+
+    Tuning, and the parameters not described here, are as in `KNNClassifier`, with ``loss`` as the
+    criterion.
+
+    Parameters
+    ----------
+    degree : {0, 1, "auto"}, default="auto"
+        A local constant (textbook), or a local linear fit.
+    ridge : float or "auto", default="auto"
+        The penalty on the local slopes, in votes. Textbook: 0, which is least squares.
+    slope_columns : list or "auto", default="auto"
+        The columns that get a slope. Textbook: all. Tuning takes the 14 that weigh most.
+    loss : {"squared", "absolute", "pinball"} or callable, default="squared"
+        Predict the mean, the median, a quantile, or the z that minimises the neighbours' mean
+        ``loss(y, z)``. The function must work on arrays.
+    quantile : float, default=0.5
+        The level for "pinball".
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+    feature_weights_ : ndarray of shape (n_columns,)
+    best_params_ : dict
+
+    Examples
+    --------
+    >>> KNNRegressor(3, loss="absolute").fit([0, 1, 2, 9], [1.0, 2.0, 60.0, 70.0]).predict([1])
+    array([2.])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int | Iterable[int] | str = "auto",
+        *,
+        metric: MetricLike = "auto",
+        scale: str | None = "standard",
+        feature_weights: Any = "auto",
+        weights: str = "auto",
+        degree: int | str = "auto",
+        ridge: float | str = "auto",
+        slope_columns: Any = "auto",
+        ties: str = "share",
+        loss: Any = "squared",
+        quantile: float = 0.5,
+        categorical: Any = None,
+        index: str = "auto",
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = -1,
+        random_state: int | None = 0,
+    ) -> None:
+        self._keep(locals())

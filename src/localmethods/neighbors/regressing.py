@@ -1,0 +1,235 @@
+"""The last step of a local regressor: from neighbours to values, quantiles and intervals."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.decisions.calibration import check_level, compare
+from localmethods.decisions.explanation import Describer, free_name, target_names
+from localmethods.decisions.losses import read_loss
+from localmethods.decisions.neighborhoods import Members, Neighborhoods
+from localmethods.decisions.numbers import Fitting, NumberTarget
+from localmethods.engine.slopes import Design
+from localmethods.neighbors.base import LocalEstimator, Trial
+from localmethods.neighbors.column_weights import Lesson
+from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.geometry import is_auto
+from localmethods.neighbors.intervals import ErrorModel
+from localmethods.neighbors.tuning import choose
+from localmethods.tables.rows import Sample, Training
+
+_RIDGES = (30.0, 3.0, 0.3, 0.03)
+_MOST_TUNED_SLOPES = 14
+
+
+class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
+    """With several targets, results have the targets along their second axis."""
+
+    degree: Any
+    ridge: Any
+    slope_columns: Any
+    loss: Any
+    quantile: Any
+
+    _has_classes = False
+
+    def _read_targets(self, training: Training) -> None:
+        if not is_auto(self.degree) and not (
+            isinstance(self.degree, Real) and self.degree in (0, 1)
+        ):
+            raise ValueError(f"degree must be 'auto', 0 or 1; got {self.degree!r}.")
+        if not (
+            is_auto(self.ridge)
+            or (isinstance(self.ridge, Real) and 0 <= float(self.ridge) < np.inf)
+        ):
+            raise ValueError(f"ridge must be 'auto' or a number from 0 up; got {self.ridge!r}.")
+        self._loss = read_loss(self.loss, self.quantile)
+        self._target = NumberTarget(training.rows, training.targets)
+
+    def _lesson(self) -> Lesson:
+        return Lesson(self._target.values, None, None)
+
+    def _slope_factors(self) -> FloatArray:
+        """Return each column's factor in the distance. The ridge thus spares what counts most."""
+        factors = self._finder.distance.column_factors(self._rows.table)
+        return factors / (factors.max() or 1.0)
+
+    def _slope_names(self, is_tuned: bool) -> list[Any]:
+        table = self._rows.table
+        if not is_auto(self.slope_columns):
+            chosen = table.schema.positions(self.slope_columns, "slope_columns")
+        else:
+            spreads = np.where(table.schema.is_category, 0.5, table.moments.sd) * (
+                table.moments.sd > 0
+            )
+            sizes = self._slope_factors() * spreads
+            order = np.argsort(-(sizes / (sizes.max() or 1.0)).round(9), kind="stable")[
+                : np.count_nonzero(sizes)
+            ]
+            chosen = sorted(order[: _MOST_TUNED_SLOPES if is_tuned else None].tolist())
+        return [table.schema.names[at] for at in chosen]
+
+    def _fitting_for(self, setting: dict[str, Any]) -> Fitting:
+        if not setting["degree"] or not setting["slope_columns"]:
+            return Fitting()
+        schema = self._rows.table.schema
+        columns = np.array(schema.positions(setting["slope_columns"], "slope_columns"))
+        return Fitting(
+            Design(columns, self._slope_factors()[columns], schema.is_category[columns]),
+            setting["ridge"],
+        )
+
+    def _open_settings(self, is_tuned: bool) -> list[dict[str, Any]]:
+        can_slope = self._finder.distance.has_columns
+        if self.degree == 1 and not can_slope:
+            raise ValueError(
+                "degree=1 needs the table's columns, which precomputed distances lack."
+            )
+        constant: list[dict[str, Any]] = [] if self.degree == 1 else [{"degree": 0}]
+        if not (self.degree == 1 or (is_auto(self.degree) and is_tuned and can_slope)):
+            return constant
+        ridges = (_RIDGES if is_tuned else [0.0]) if is_auto(self.ridge) else [float(self.ridge)]
+        names = self._slope_names(is_tuned)
+        return constant + [
+            {"degree": 1, "ridge": ridge, "slope_columns": names} for ridge in ridges
+        ]
+
+    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+        settings = self._open_settings(is_tuned)
+        if self._loss is not None and len(settings) > 1:
+            # Another loss costs a sort or a search in each neighbourhood, so it only chooses the size.
+            table = self._loo_losses(rule, sample, self._trial_of(settings, is_squared=True))
+            settings = [settings[choose(rule, table).setting]]
+        return self._trial_of(settings, is_squared=self._loss is None)
+
+    def _trial_of(self, settings: list[dict[str, Any]], is_squared: bool) -> Trial:
+        target, loss = self._target, None if is_squared else self._loss
+        fittings = [self._fitting_for(setting) for setting in settings]
+        design = fittings[-1].design
+        ridges = [fitting.ridge for fitting in fittings if fitting.design is not None]
+        # Several targets count equally, whatever their units.
+        units = target.deviations() if target.values.shape[1] > 1 else np.ones(1)
+        if loss is None:
+            units = units**2
+
+        def losses(hoods: Neighborhoods) -> FloatArray:
+            if loss is not None:
+                fits = [target.decide(hoods, fittings[0], loss)]
+            else:
+                fits = [target.means(hoods)] * (len(fittings) - len(ridges))
+                fits.extend(
+                    [] if design is None else target.linear_fits(hoods, design, ridges)[:, :, 0]
+                )
+            guesses = np.where(hoods.cuts.sizes[:, None] > 0, fits, target.mean)
+            truth = np.broadcast_to(target.values[hoods.own()], guesses.shape)
+            each = (truth - guesses) ** 2 if loss is None else loss(truth.ravel(), guesses.ravel())
+            return (each.reshape(guesses.shape) / units).mean(axis=2).T  # type: ignore[no-any-return]
+
+        return Trial(settings, losses, len(fittings) * self._width(fittings[-1]) // 4)
+
+    def _width(self, fitting: Fitting) -> int:
+        n_slopes = 0 if fitting.design is None else len(fitting.design.columns)
+        return int((4 + n_slopes) * self._target.values.shape[1])
+
+    def _adopt(self, setting: dict[str, Any]) -> None:
+        self._fitting = self._fitting_for(setting)
+
+    def _shaped(self, values: FloatArray) -> FloatArray:
+        return values[:, 0] if self._is_flat else values
+
+    def _fits(self, cells: FloatArray, own_rows: IntArray | None = None) -> list[FloatArray]:
+        """Return the predictions, shape (n_queries, n_targets), and the neighbourhoods' widths."""
+
+        def answer(hoods: Neighborhoods) -> tuple[FloatArray, FloatArray]:
+            return self._target.decide(hoods, self._fitting, self._loss), hoods.cuts.widths
+
+        return self._collect(cells, answer, own_rows, self._width(self._fitting))
+
+    def _predict(self, cells: FloatArray, own_rows: IntArray | None = None) -> FloatArray:
+        return self._shaped(self._fits(cells, own_rows)[0])
+
+    def predict(self, X: Any) -> FloatArray:
+        """Return the value of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
+        return self._predict(self._encode(X))
+
+    def predict_quantiles(self, X: Any, q: Any) -> FloatArray:
+        """Return quantiles of the neighbours' targets, shape (n_queries, len(q)).
+
+        These describe the neighbourhood, and are too narrow when it is small. For a range that
+        holds new rows at a stated rate, use `predict_interval`.
+        """
+        levels = np.asarray(q)
+        if (
+            levels.dtype.kind not in "iuf"
+            or levels.ndim > 1
+            or not ((levels >= 0) & (levels <= 1)).all()
+        ):
+            raise ValueError(f"q must be a number from 0 to 1, or a list of them; got {q!r}.")
+        flat = levels.astype(np.float64).ravel()
+
+        def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
+            return (
+                self._target.summarize(hoods, self._fitting, lambda lists: lists.quantiles(flat)),
+            )
+
+        (quantiles,) = self._collect(
+            self._encode(X), answer, None, self._width(self._fitting) + len(flat)
+        )
+        return self._shaped(quantiles if levels.ndim else quantiles[..., 0])
+
+    def _loo_fits(self) -> list[FloatArray]:
+        sample, cells = self._calibration_sample()
+        return self._once("fits", lambda: self._fits(cells, sample.rows))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
+        """Return bounds that hold a new row's target with probability ``level``, shape (n_queries, 2).
+
+        The interval is wider where leave-one-out errors nearby are larger, and where the query's
+        neighbours are further off than usual. It misses equally often on each side.
+        """
+
+        def error_model() -> ErrorModel:
+            sample, _ = self._calibration_sample()
+            fits, widths = self._loo_fits()
+            return ErrorModel(
+                self._finder, sample, self._target.values[sample.rows] - fits, widths, self._threads
+            )
+
+        level, cells = check_level(level), self._encode(X)
+        fits, widths = self._fits(cells)
+        errors = self._once("errors", error_model)
+        return self._shaped(
+            fits[..., None] + errors.bounds(cells, widths, level, self._optimism, self._threads)
+        )
+
+    @property
+    def loo_scores_(self) -> Any:
+        """Leave-one-out root mean square and mean absolute error, each beside that of the mean."""
+        sample, _ = self._calibration_sample()
+        fits, mean = self._loo_fits()[0], self._target.mean
+        truth = self._target.values[sample.rows]
+        errors = np.stack([truth - np.where(np.isnan(fits), mean, fits), truth - mean])
+        scores = [
+            {
+                "rmse": compare(each**2, sample.masses, np.sqrt),
+                "mae": compare(np.abs(each), sample.masses),
+            }
+            for each in np.moveaxis(errors, 2, 0)
+        ]
+        return scores[0] if self._is_flat else scores
+
+    def _describer(self, hoods: Neighborhoods) -> Describer:
+        adjusted = self._target.adjuster(hoods, self._fitting)
+        names = target_names(self._target_names)
+
+        def describe(members: Members) -> dict[str, AnyArray]:
+            columns = dict(zip(names, self._target.values[members.rows].T, strict=True))
+            if self._fitting.design is not None:
+                for name, values in zip(names, adjusted(members).T, strict=True):
+                    columns[free_name(f"{name}_adjusted", columns)] = values
+            return columns
+
+        return describe

@@ -1,0 +1,168 @@
+"""The training rows of a predictor, in canonical order, and samples of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray, frozen, scattered
+from localmethods.tables.frames import Table
+from localmethods.tables.schema import Schema, learn_schema, refuse_empty
+from localmethods.tables.sites import Sites, find_sites
+from localmethods.tables.targets import Labels, Targets, row_values
+from localmethods.tables.training import TrainingTable
+
+
+class Sample(NamedTuple):
+    """Some rows, in canonical order, that stand for all."""
+
+    rows: IntArray
+    counts: FloatArray
+    """The repeats that each entry stands for."""
+    weights: FloatArray
+    """The weight of each repeat, which makes averages over the sample unbiased."""
+
+    @property
+    def masses(self) -> FloatArray:
+        return self.counts * self.weights
+
+
+class Rows:
+    """Rows grouped by site. Everything per row is in canonical order.
+
+    Attributes
+    ----------
+    table : TrainingTable
+        The sites, each with its number of rows.
+    numbers : ndarray
+        Where each row stood in the user's table.
+    starts : ndarray
+        Site s holds the rows from ``starts[s]`` to ``starts[s + 1]``.
+    counts, weights, masses : ndarray
+        Each row's repeats, the weight of one repeat, and their product.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        cells: FloatArray,
+        sites: Sites,
+        counts: FloatArray,
+        weights: FloatArray | None,
+    ) -> None:
+        self.numbers, self.starts = sites
+        self.counts = counts = frozen(np.ascontiguousarray(counts))
+        self.total = float(counts.sum())
+        self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
+        self.masses = counts if weights is None else frozen(counts * weights)
+        self.table = TrainingTable(schema, cells, self.sum_by_site(counts))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def n_sites(self) -> int:
+        return len(self.starts) - 1
+
+    def sum_by_site(self, values: FloatArray) -> FloatArray:
+        """Return each site's total of a value that every row has."""
+        is_merged = self.n_sites < len(self)
+        return frozen(np.add.reduceat(values, self.starts[:-1]) if is_merged else values)
+
+    def sites_of(self, rows: IntArray) -> IntArray:
+        """Return the site of each row."""
+        return np.searchsorted(self.starts, rows.astype(np.int32), side="right") - 1
+
+    def cells_of(self, rows: IntArray) -> FloatArray:
+        """Return the cells of each row."""
+        return self.table.cells.take(self.sites_of(rows), axis=0)
+
+    def sample(self, size: int, emphasis: FloatArray | None = None) -> Sample:
+        """Draw up to ``size`` repeats, evenly along the canonical order and without randomness.
+
+        ``emphasis`` makes some rows likelier to be drawn, and their weight less to match.
+        """
+        if self.total <= size:
+            return Sample(np.arange(len(self)), self.counts, self.weights)
+        lengths = self.counts if emphasis is None else self.counts * emphasis
+        ends = np.cumsum(lengths)
+        positions = scattered(size) * ends[-1]
+        rows = np.searchsorted(ends, positions, side="right")
+        rates = np.ones(size) if emphasis is None else emphasis[rows]
+        repeats = np.floor((positions - ends[rows] + lengths[rows]) / rates)
+        # A repeat that is drawn twice stands once, or it would become its own neighbour.
+        firsts = np.flatnonzero(
+            (np.diff(rows, prepend=-1) != 0) | (np.diff(repeats, prepend=0) != 0)
+        )
+        weights = np.add.reduceat(self.weights[rows] / rates, firsts)
+        return Sample(rows[firsts], np.ones(len(firsts)), weights)
+
+    def subset(self, sample: Sample) -> tuple["Rows", IntArray]:
+        """Return the sampled rows as a table of their own, and the sites that it keeps."""
+        sites, firsts = np.unique(self.sites_of(sample.rows), return_index=True)
+        layout = Sites(
+            self.numbers[sample.rows], np.append(firsts, len(sample.rows)).astype(np.int32)
+        )
+        cells = self.table.cells.take(sites, axis=0)
+        return Rows(self.table.schema, cells, layout, sample.counts, sample.weights), sites
+
+
+class Training(NamedTuple):
+    """Checked training data."""
+
+    rows: Rows
+    n_given: int
+    """The number of rows in the user's table, with those of weight 0."""
+    targets: Any
+    """A list of `Labels`, or numbers of shape (n_rows, n_targets), in canonical order."""
+    target_names: list[Any]
+    is_flat: bool
+
+
+def read_training(
+    table: Table,
+    y: Any,
+    sample_weight: Any,
+    counts: Any,
+    categorical: Any,
+    has_classes: bool,
+    merges: bool,
+) -> Training:
+    """Check a training table and sort it. Rows of weight or count 0 are dropped before all else.
+
+    Unless ``merges``, each row is a site of its own, so that it can be drawn on its own.
+    """
+    refuse_empty(table)
+    weights = row_values(sample_weight, table.n_rows, "sample_weight")
+    repeats = row_values(counts, table.n_rows, "counts")
+    kept = None
+    if not (weights.all() and repeats.all()):
+        kept = np.flatnonzero((weights > 0) & (repeats > 0)).astype(np.int32)
+        if not len(kept):
+            raise ValueError("Every row has a sample weight or count of zero; none is left to fit.")
+        weights, repeats = weights[kept], repeats[kept]
+    given = Targets(y, table.n_rows, kept)
+    labels = given.labels() if has_classes else []
+    values = np.empty((len(repeats), 0)) if has_classes else given.numbers()
+    names, is_flat = given.names, given.is_flat
+    del given
+    schema, cells = learn_schema(table, categorical, kept)
+    is_weighted = weights.min() < weights.max()
+    keys = [*values.T, *[weights] * int(is_weighted)]
+    order, starts = find_sites(
+        cells, schema.is_category, repeats, keys, [codes for _, codes in labels]
+    )
+    if not merges:
+        starts = np.arange(len(order) + 1, dtype=np.int32)
+    cells = cells.take(order[starts[:-1]], axis=0)
+    repeats = repeats[order]
+    relative = None
+    if is_weighted:
+        relative = weights[order] / weights.max()
+        relative /= np.average(relative, weights=repeats)
+    rows = Rows(
+        schema, cells, Sites(order if kept is None else kept[order], starts), repeats, relative
+    )
+    targets = [Labels(classes, codes[order]) for classes, codes in labels] or values.take(
+        order, axis=0
+    )
+    return Training(rows, table.n_rows, targets, names, is_flat)
