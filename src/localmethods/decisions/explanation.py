@@ -50,11 +50,14 @@ def as_frame(
     columns: dict[str, AnyArray] = {"query": owners}
     columns |= {name: np.ascontiguousarray(lines[name]) for name in lines.dtype.names or ()}
     columns["row"] = rows.numbers[lines["row"]].astype(np.int64)
-    cells = rows.cells_of(lines["row"]).astype(np.float64)
+    sites = rows.sites_of(lines["row"])
+    cells, originals = (
+        each[sites].astype(np.float64) for each in (rows.table.cells, rows.originals)
+    )
     schema = rows.table.schema
     names = [str(name) if schema.is_named else f"x{name}" for name in schema.names]
     if distance.has_columns:
-        for name, column, values in zip(names, schema.columns, cells.T, strict=True):
+        for name, column, values in zip(names, schema.columns, originals.T, strict=True):
             columns[free_name(name, columns)] = column.decode(np.ascontiguousarray(values))
     terms = distance.terms(
         distance.embed(cells), distance.embed(queries.astype(np.float64))[owners]

@@ -34,7 +34,7 @@ class NumberTarget:
         masses = rows.sum_by_site(rows.masses)
         if rows.n_sites < len(rows):
             values = frozen(rows.sum_by_site(values * rows.masses[:, None]) / masses[:, None])
-        self._sites = SiteTargets(rows.table.cells, masses, values)
+        self._site_masses, self._site_means = masses, values
         self.mean = np.einsum("s,st->t", masses, values) / masses.sum()
         self._masses = rows.masses
 
@@ -55,7 +55,7 @@ class NumberTarget:
     def means(self, hoods: Neighborhoods) -> FloatArray:
         """Return the weighted means, or NaN for an empty neighbourhood."""
         sums = -self._left_out(hoods)
-        tally_values(hoods.found, hoods.cuts, self._sites.masses, self._sites.means, sums)
+        tally_values(hoods.found, hoods.cuts, self._site_masses, self._site_means, sums)
         return sums[:, 1:] / np.where(hoods.cuts.sizes > 0, sums[:, 0], np.nan)[:, None]
 
     def linear_fits(
@@ -66,8 +66,9 @@ class NumberTarget:
         fits = np.empty((len(ridges), len(hoods), 1 + n_slopes, n_targets))
         left_out, space = self._left_out(hoods), workspace(n_slopes, n_targets)
         queries, penalties = frozen(hoods.cells), np.array(ridges, float)
+        sites = SiteTargets(hoods.rows.table.cells, self._site_masses, self._site_means)
         fit_slopes(
-            hoods.found, hoods.cuts, self._sites, design, queries, left_out, penalties, space, fits
+            hoods.found, hoods.cuts, sites, design, queries, left_out, penalties, space, fits
         )
         fits[:, hoods.cuts.sizes == 0] = np.nan
         return fits
@@ -81,7 +82,7 @@ class NumberTarget:
 
         def adjusted(members: Members) -> FloatArray:
             shifts = np.zeros((len(members.rows), self.values.shape[1]))
-            cells, queries = self._sites.cells, frozen(hoods.cells)
+            cells, queries = hoods.rows.table.cells, frozen(hoods.cells)
             write_shifts(design, cells, queries, fits, members.hoods, members.sites, shifts)
             return self.values[members.rows] - shifts
 

@@ -1,6 +1,7 @@
 """The two passes over a minibatch that learning column weights needs.
 
-``references`` has shape (n_columns, n_references), with a multiple of ``WIDTH`` references.
+``references`` has shape (n_groups, n_columns, n_references), with a multiple of ``WIDTH``
+references. The queries are shared evenly among the groups, and meet only their own group's.
 """
 
 from typing import Any
@@ -13,27 +14,31 @@ from localmethods.engine.tree import Points
 
 @compiled
 def measure_all(metric: Any, references: FloatArray, queries: FloatArray, out: FloatArray) -> None:
-    """Write the surrogate distance from each query to each reference."""
-    count = references.shape[1]
-    for at in range(0, count, WIDTH):
-        points = Points(references, at, count)
-        for query in range(len(queries)):
-            store(out, query * count + at, metric.measure(points, queries[query]))
+    """Write the surrogate distance from each query to each of its references."""
+    n_groups, n_columns, count = references.shape
+    share = len(queries) // n_groups
+    for group in range(n_groups):
+        for at in range(0, count, WIDTH):
+            points = Points(references, group * n_columns * count + at, count)
+            for query in range(group * share, (group + 1) * share):
+                store(out, query * count + at, metric.measure(points, queries[query]))
 
 
 @compiled
 def sum_terms(
     metric: Any, references: FloatArray, queries: FloatArray, pulls: FloatArray, sums: FloatArray
 ) -> None:
-    """Write each column's terms of those distances, times ``pulls``, summed into ``WIDTH`` lanes."""
-    count = references.shape[1]
-    for column in range(len(references)):
-        total = filled(0.0)
-        for query in range(len(queries)):
-            for at in range(0, count, WIDTH):
-                gap = metric.columns.gap(
-                    Points(references, at, count), column, queries[query, column]
-                )
-                term = metric.norm.add(filled(0.0), gap, column)
-                total = multiply_add(term, load(pulls, query * count + at), total)
-        store(sums, column * WIDTH, total)
+    """Add each column's terms of those distances, times ``pulls``, into its lanes of ``sums``."""
+    n_groups, n_columns, count = references.shape
+    share = len(queries) // n_groups
+    for group in range(n_groups):
+        for column in range(n_columns):
+            total = load(sums, column * WIDTH)
+            for query in range(group * share, (group + 1) * share):
+                value = queries[query, column]
+                for at in range(0, count, WIDTH):
+                    points = Points(references, group * n_columns * count + at, count)
+                    gap = metric.columns.gap(points, column, value)
+                    term = metric.norm.add(filled(0.0), gap, column)
+                    total = multiply_add(term, load(pulls, query * count + at), total)
+            store(sums, column * WIDTH, total)

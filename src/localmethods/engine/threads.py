@@ -39,6 +39,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_shared.__init__)  # type: ignore[misc]
 
 
+def report(label: str, done: int, total: int) -> None:
+    """Tell the `reporter`, if this thread has one and the job a label."""
+    if label and (listener := reporter.get()):
+        listener(label, done, total)
+
+
 def thread_count(n_jobs: int | None) -> int:
     """Return the number of threads for ``n_jobs``: -1 is every core allowed, -2 all but one."""
     if n_jobs is None:
@@ -73,7 +79,7 @@ def run_chunks(
     lock = threading.Lock()
     taken = 0
 
-    def drain(report: Reporter | None) -> None:
+    def drain() -> None:
         nonlocal taken
         step = smallest
         try:
@@ -84,8 +90,7 @@ def run_chunks(
                     taken = stop = min(size, start + max(smallest, min(step, fair_share)))
                 if start == size:
                     return
-                if report:
-                    report(label, start, size)
+                report(label, start, size)
                 began = time.perf_counter()
                 work(slice(start, stop))
                 is_quick = time.perf_counter() - began < _CHUNK_SECONDS
@@ -94,14 +99,12 @@ def run_chunks(
             with lock:
                 taken = size  # After an error or Ctrl-C, the other threads take no more.
 
-    helpers = [_shared.pool.submit(drain, None) for _ in range(threads - 1)]
-    report = reporter.get() if label else None
-    drain(report)
+    helpers = [_shared.pool.submit(drain) for _ in range(threads - 1)]
+    drain()
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    if report:
-        report(label, size, size)
+    report(label, size, size)
 
 
 @cache

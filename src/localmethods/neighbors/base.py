@@ -1,9 +1,9 @@
 """What the kNN and radius estimators share: fitting, tuning, and answers about the neighbours."""
 
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,11 +16,11 @@ from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import KERNELS, TIES, Answer, Finder, Rule
-from localmethods.neighbors.geometry import best_metric, is_auto, learn_weights
+from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
 from localmethods.neighbors.listing import nearest_rows
-from localmethods.neighbors.tuning import Losses, choose, loo_losses, tuning_rows
+from localmethods.neighbors.tuning import Choice, Trial, choose, first_least, tuning_rows
 from localmethods.search.choice import METHODS
-from localmethods.search.naming import check_metric, fit_distance
+from localmethods.search.naming import check_metric
 from localmethods.tables.frames import Table
 from localmethods.tables.rows import Rows, Sample, Training, read_training
 from localmethods.tables.schema import listed, warn
@@ -33,15 +33,6 @@ _CHOICE_ROWS = 100_000
 _CHOICE_CELLS = 2**24
 
 
-class Trial(NamedTuple):
-    """Settings of the decision to try, as parameters, and their losses."""
-
-    settings: Sequence[dict[str, Any]]
-    losses: Losses
-    width: int
-    """About the number of values that the losses need for one neighbourhood."""
-
-
 class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     """Table to points, points to neighbourhood, neighbourhood to decision.
 
@@ -52,7 +43,6 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     metric: Any
     metric_params: Any
     scale: Any
-    feature_weights: Any
     weights: Any
     categorical: Any
     index: Any
@@ -138,17 +128,22 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         self._target_names = training.target_names
         sizes = None if is_tuned else self._given_sizes(rows)
         self._read_targets(training)
-        geometry = self._index_rows(is_tuned, rule.seed)
+        given = Geometry(*(getattr(self, name) for name in Geometry._fields))
         self._is_tuned = is_tuned
-        size, setting, curve = self._tune(rule, sizes)
-        self._adopt(setting)
-        self._rule = rule.at(size)
-        self._lazy: dict[str, Any] = {} if curve is None else {"curve": curve}
-        named_size = size if rule.by_radius else int(size)
-        setattr(self, f"{self._size_name}_", named_size)
-        self.feature_weights_ = self._weights
-        self.best_params_ = self.get_params() | geometry | setting
-        self.best_params_ |= {self._size_name: named_size, "weights": rule.weights}
+        lesson = self._lesson if is_tuned else None
+        spaces = candidate_spaces(rows, given, lesson, rule.seed, self._threads)
+        choices = [self._tune(space, rule, sizes) for space in spaces]
+        best = first_least(np.array([choice.loss for choice in choices]))
+        space, choice = spaces[best], choices[best]
+        if space is not spaces[-1]:
+            self._move_to(space)
+        self._adopt(choice.setting)
+        self._rule = rule.at(choice.size)
+        self._lazy: dict[str, Any] = {"curve": choice.curve} if choice.curve else {}
+        setattr(self, f"{self._size_name}_", choice.size)
+        self.feature_weights_ = space.weights
+        self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
+        self.best_params_ |= {self._size_name: choice.size, "weights": rule.weights}
         self.n_features_in_ = table.n_columns
         if table.names is not None and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, object)
@@ -173,33 +168,14 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
         return Rule(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
 
-    def _index_rows(self, is_tuned: bool, seed: int) -> dict[str, Any]:
-        """Settle the distance and build the index. Return the parameters that would repeat it."""
-        rows, metric = self._rows, self.metric
-        schema = rows.table.schema
-        if is_auto(metric):
-            metric = best_metric(rows.table) if is_tuned else "euclidean"
-        if not is_auto(self.feature_weights):
-            self._weights = schema.per_column(self.feature_weights)
-        elif is_tuned:
-            self._weights = learn_weights(
-                rows, metric, self.metric_params, self.scale, self._lesson, seed
-            )
-        else:
-            self._weights = schema.per_column(None)
-        first_rows = rows.numbers[rows.starts[:-1]] if metric == "precomputed" else None
-        distance = fit_distance(
-            rows.table, metric, self.metric_params, self._weights, self.scale, first_rows
-        )
-        self._finder = Finder(rows, distance, self.index, self._threads)
-        weights = self._weights.tolist()
-        by_name = dict(zip(schema.names, weights, strict=True)) if schema.is_named else weights
-        return {"metric": metric, "feature_weights": by_name if distance.has_columns else None}
+    def _move_to(self, space: Space) -> None:
+        vars(self).pop("_finder", None)  # Two indexes at once would raise the peak of memory.
+        self._ranking = space.ranking
+        self._finder = Finder(self._rows, space.distance, self.index, self._threads)
 
-    def _tune(
-        self, rule: Rule, sizes: FloatArray | None
-    ) -> tuple[float, dict[str, Any], dict[Any, float] | None]:
-        """Return the best size and setting, and the leave-one-out curve if there was a choice."""
+    def _tune(self, space: Space, rule: Rule, sizes: FloatArray | None) -> Choice:
+        """Index the rows in this space, and return the best size and setting there."""
+        self._move_to(space)
         if sizes is None:
             sample = self._rows.sample(tuning_rows(self._rows), self._emphasis())
             sizes = self._auto_sizes(sample)
@@ -208,21 +184,13 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             sample = self._rows.sample(most if len(sizes) > 1 else 1)
         rule = rule._replace(sizes=sizes)
         trial = self._trial(self._is_tuned, rule, sample)
-        if len(sizes) * len(trial.settings) == 1:
-            return float(sizes[0]), trial.settings[0], None
-        choice = choose(rule, self._loo_losses(rule, sample, trial))
-        return choice.size, trial.settings[choice.setting], self._curve(rule, choice.curve)
+        if len(sizes) * len(trial.settings) == 1 and not self._is_tuned:
+            return Choice(rule.named_sizes()[0], trial.settings[0], 0.0, {})
+        return choose(self._finder, rule, sample, trial, self._threads)
 
     def _emphasis(self) -> FloatArray | None:
         """Return how much likelier each row should be to be sampled for tuning, if any is."""
         return None
-
-    def _loo_losses(self, rule: Rule, sample: Sample, trial: Trial) -> FloatArray:
-        return loo_losses(self._finder, rule, sample, trial.losses, trial.width, self._threads)
-
-    def _curve(self, rule: Rule, losses: FloatArray) -> dict[Any, float]:
-        sizes = rule.sizes if rule.by_radius else rule.sizes.astype(int)
-        return dict(zip(sizes.tolist(), losses.tolist(), strict=True))
 
     @property
     def _threads(self) -> int:
@@ -252,7 +220,7 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _encode(self, X: Any) -> FloatArray:
         self._check_fitted()
-        return self._rows.table.schema.encode(X, type(self).__name__)
+        return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
 
     def _collect(
         self, cells: FloatArray, answer: Answer, own_rows: IntArray | None = None, width: int = 8
@@ -376,6 +344,6 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         def single_point() -> dict[Any, float]:
             sample = self._rows.sample(_CHOICE_ROWS)
             trial = self._trial(self._is_tuned, self._rule, sample)
-            return self._curve(self._rule, self._loo_losses(self._rule, sample, trial)[:, 0])
+            return choose(self._finder, self._rule, sample, trial, self._threads).curve
 
         return self._once("curve", single_point)

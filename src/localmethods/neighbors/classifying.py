@@ -11,13 +11,16 @@ from localmethods.decisions.calibration import Scores, check_level, compare, war
 from localmethods.decisions.classes import ClassTarget, Voting
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
-from localmethods.neighbors.base import LocalEstimator, Trial
+from localmethods.neighbors.base import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Rule
 from localmethods.neighbors.geometry import is_auto
+from localmethods.neighbors.tuning import Trial, open_values
 from localmethods.tables.rows import Sample, Training
 
-_SMOOTHINGS = (1.0,)
+_SMOOTHINGS = (1.0, 0.1, 0.01)
+_ROWS_TO_TUNE_SMOOTHING = 4096
+"""In a smaller table, less smoothing wins by the luck of having no surprises to pay for."""
 _SHARPNESSES = (1.0, 0.8, 1.25, 1.6, 2.0, 2.6)
 _RARE = 0.25
 """Tuning samples a class as if it had at least this part of an even share of the rows."""
@@ -81,13 +84,12 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         return Lesson(np.column_stack([t.codes for t in self._targets]), self._emphasis(), weights)
 
     def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
-        smoothings = (
-            (_SMOOTHINGS if is_tuned else [0.0]) if is_auto(self.smoothing) else [self.smoothing]
+        is_large = self._rows.total >= _ROWS_TO_TUNE_SMOOTHING
+        smoothings = open_values(
+            self.smoothing, _SMOOTHINGS[: None if is_large else 1], 0.0, is_tuned
         )
-        sharpnesses = (
-            (_SHARPNESSES if is_tuned else [1.0]) if is_auto(self.sharpness) else [self.sharpness]
-        )
-        votings = [Voting(float(a), float(b)) for a in smoothings for b in sharpnesses]
+        sharpnesses = open_values(self.sharpness, _SHARPNESSES, 1.0, is_tuned)
+        votings = [Voting(a, b) for a in smoothings for b in sharpnesses]
 
         def losses(hoods: Neighborhoods) -> FloatArray:
             result = np.zeros((len(votings), len(hoods)))
@@ -104,7 +106,8 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
                         )
             return result.T
 
-        return Trial([voting._asdict() for voting in votings], losses, self._width)
+        handicaps = np.where([voting.smoothing == smoothings[0] for voting in votings], 1.0, 1.03)
+        return Trial([voting._asdict() for voting in votings], losses, self._width, handicaps)
 
     def _adopt(self, setting: dict[str, Any]) -> None:
         self._voting = Voting(**setting)

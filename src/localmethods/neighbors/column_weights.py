@@ -1,82 +1,134 @@
 """Learns how much each column should count in the distance.
 
-A softmax over minus the distances makes leave-one-out prediction a smooth function of the columns'
-log-weights, as in neighbourhood components analysis. Minibatch Adam minimises its loss, at a cost
-that does not grow with the table.
+Minibatch Adam lowers the `soft_loss` in the columns' log-weights. It first lets each query choose
+among random rows. In a large table those are far sparser than its real neighbours, and hide fine
+structure, so further rounds offer each query its nearest rows. There a weight may only rise: more
+data never calls for a wider neighbourhood, and rows chosen for being near cannot show what a lower
+weight would let in.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen
-from localmethods.engine.gradients import measure_all, sum_terms
-from localmethods.engine.lanes import WIDTH
+from localmethods.arrays import AnyArray, BoolArray, FloatArray
 from localmethods.engine.metrics import Metric, Squares, Sum
-from localmethods.engine.threads import reporter
+from localmethods.engine.threads import report
+from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
 from localmethods.search.distances import ColumnDistance
+from localmethods.search.searcher import Searcher
 from localmethods.tables.rows import Rows
+from localmethods.tables.training import TrainingTable
 
 _STEPS = 80
 _RATE = 0.15
 _QUERIES = 64
 _REFERENCES = 1024
-_POOL_ROWS = 2**15
+_REFERENCE_CELLS = 2**17
+_POOL_ROWS = 2**17
 _POOL_CELLS = 2**23
 _FEWEST_ROWS = 8
+_GRID = 2.0**16
 _PULL = 8.0
 """The precision of a normal prior on the log-weights, which matters only in small tables."""
-_LEAST_SHARE = 1e-3
+
+_LARGE_ROWS = 4096
+_WIDE_COLUMNS = 100
+_NEAR_ROUNDS = 2
+_NEAR_STEPS = 30
+_NEAR_REFERENCES = 128
 
 
 class Lesson(NamedTuple):
     """What the weights are to predict, for each training row."""
 
-    targets: FloatArray | IntArray
+    targets: AnyArray
     """Shape (n_rows, n_targets): numbers, or class codes."""
     emphasis: FloatArray | None
     class_weights: FloatArray | None
 
 
-class _Pool(NamedTuple):
-    cells: FloatArray
-    targets: FloatArray | IntArray
-    weights: FloatArray
-
-
-def learn_factors(rows: Rows, lesson: Lesson, power: float, seed: int) -> FloatArray:
-    """Return the factor for each column's gaps under the Manhattan or Euclidean norm."""
-    pool = _draw_pool(rows, lesson)
-    start = _robust_factors(pool.cells, rows)
-    is_free = start > 0
-    if len(pool.cells) < _FEWEST_ROWS or is_free.sum() < 2:
-        return start
-    norm = Sum() if power == 1 else Squares()
-    columns = ColumnDistance(rows.table, start, norm).metric.columns
+def learn_factors(
+    rows: Rows, lesson: Lesson, power: float, seed: int, threads: int
+) -> list[FloatArray]:
+    """Return candidates for each column's factor under the Manhattan or Euclidean norm."""
     generator = np.random.default_rng(seed)
-    logs = np.full(len(start), np.log(4 / is_free.sum() ** (1 / power - 0.5)))
-    momentum, scale, average = np.zeros((3, len(start)))
-    objective = _SoftLoss(pool)
-    report = reporter.get()
-    for step in range(1, _STEPS + 1):
-        metric = Metric(columns._replace(factors=start * np.exp(logs)), norm)
-        gradient = objective.gradient(metric, generator)
-        gradient += _PULL / rows.total * (logs - logs[is_free].mean())
-        momentum += 0.1 * (gradient - momentum)
-        scale += 0.01 * (gradient**2 - scale)
-        logs -= _RATE * momentum / (1 - 0.9**step) / (np.sqrt(scale / (1 - 0.99**step)) + 1e-8)
-        if step > _STEPS // 2:
-            average += logs / (_STEPS - _STEPS // 2)
-        if report:
-            report("Weighing the columns", step, _STEPS)
-    return start * np.exp(average)  # type: ignore[no-any-return]
+    pool = _draw_pool(rows, lesson, generator)
+    units = _robust_factors(pool.cells, rows)
+    if len(pool.cells) < _FEWEST_ROWS or np.count_nonzero(units) < 2:
+        return [units]
+    table = _standardize(pool.cells, rows.table, units)
+    learner = _Learner(pool, table, units > 0, power, _PULL / rows.total, generator)
+    equal = np.full(len(units), np.log(4 / np.count_nonzero(units) ** (0.5 / power)))
+    learned = learner.among_random(equal)
+    if len(units) > _WIDE_COLUMNS:
+        # Among so many weights noise adds up, and they may do worse than none.
+        return [units * np.exp(learned), rows.table.scaling("standard").factors]
+    if len(pool.cells) < _LARGE_ROWS:
+        return [units * np.exp(learned)]
+    # A column that matters only up close has lost its weight by now, so also start afresh.
+    return [units * np.exp(learner.among_nearest(start, threads)) for start in (equal, learned)]
 
 
-def _draw_pool(rows: Rows, lesson: Lesson) -> _Pool:
+class _Learner:
+    """Descends from some log-weights to better ones."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        table: TrainingTable,
+        is_free: BoolArray,
+        power: float,
+        pull: float,
+        generator: np.random.Generator,
+    ) -> None:
+        self._pool, self._table, self._is_free = pool, table, is_free
+        self._norm = Sum() if power == 1 else Squares()
+        self._pull, self._generator = pull, generator
+
+    def among_random(self, logs: FloatArray) -> FloatArray:
+        size = len(self._pool.cells)
+        count = min(size, _REFERENCES, max(2 * _QUERIES, _REFERENCE_CELLS // len(logs)))
+        draws = (self._generator.choice(size, count, replace=False) for _ in range(_STEPS))
+        return self._descend(logs, [Batch(drawn[:_QUERIES], drawn[None]) for drawn in draws], -np.inf)
+
+    def among_nearest(self, floor: FloatArray, threads: int) -> FloatArray:
+        cells, logs = self._pool.cells, floor
+        for _ in range(_NEAR_ROUNDS):
+            # Rounded, so that the last bits of a weight cannot change who is nearest.
+            distance = ColumnDistance(self._table, self._is_free * np.exp(logs.round(2)), self._norm)
+            searcher = Searcher(cells, distance, "auto", threads)
+            asked = self._generator.choice(len(cells), (_NEAR_STEPS, _QUERIES), replace=False)
+            _, nearest = searcher.all_nearest(cells[asked.ravel()], _NEAR_REFERENCES, threads)
+            logs = self._descend(logs, list(map(Batch, asked, nearest.reshape(*asked.shape, -1))), floor)
+        return logs
+
+    def _descend(self, logs: FloatArray, batches: list[Batch], floor: FloatArray | float) -> FloatArray:
+        """Return the mean of the later half of Adam's iterates."""
+        columns = ColumnDistance(self._table, np.ones(len(logs)), self._norm).metric.columns
+        loss = SoftLoss(self._pool)
+        momentum, scale = np.zeros((2, len(logs)))
+        path = []
+        for step, batch in enumerate(batches, start=1):
+            metric = Metric(columns._replace(factors=self._is_free * np.exp(logs)), self._norm)
+            gradient = loss.gradient(metric, batch) + self._pull * (logs - logs[self._is_free].mean())
+            momentum += 0.1 * (gradient - momentum)
+            scale += 0.01 * (gradient**2 - scale)
+            move = momentum / (1 - 0.9**step) / (np.sqrt(scale / (1 - 0.99**step)) + 1e-8)
+            logs = np.maximum(logs - _RATE * move, floor)
+            path.append(logs)
+            report("Weighing the columns", step, len(batches))
+        return np.mean(path[len(path) // 2 :], axis=0)  # type: ignore[no-any-return]
+
+
+def _draw_pool(rows: Rows, lesson: Lesson, generator: np.random.Generator) -> Pool:
     size = min(_POOL_ROWS, max(_REFERENCES, _POOL_CELLS // rows.table.cells.shape[1]))
     sample = rows.sample(size, lesson.emphasis)
-    repeats = sample.counts.astype(np.intp)
-    drawn, weights = np.repeat(sample.rows, repeats), np.repeat(sample.weights, repeats)
+    # Shuffled, because ties among the nearest go to the first, and canonical order sorts by target.
+    entries = generator.permutation(
+        np.repeat(np.arange(len(sample.rows)), sample.counts.astype(np.intp))
+    )
+    drawn, weights = sample.rows[entries], sample.weights[entries]
     if lesson.class_weights is not None:
         weights = weights * lesson.class_weights[drawn]
     targets = lesson.targets[drawn]
@@ -84,80 +136,31 @@ def _draw_pool(rows: Rows, lesson: Lesson) -> _Pool:
         targets = targets - targets.mean(axis=0)
         largest = np.abs(targets).max(axis=0)
         targets /= np.where(largest > 0, largest, 1.0)
-    return _Pool(rows.cells_of(drawn).astype(np.float64), targets, weights / weights.mean())
+    return Pool(
+        rows.cells_of(drawn).astype(np.float64, copy=False), targets, weights / weights.mean()
+    )
+
+
+def _standardize(cells: FloatArray, source: TrainingTable, units: FloatArray) -> TrainingTable:
+    """Scale the numbers in place onto a fine grid, where they are the same in any units."""
+    is_scalable = source.schema.is_scalable
+    cells -= source.moments.mean * is_scalable
+    cells *= np.where(is_scalable, units, 1.0) * _GRID
+    np.rint(cells, out=cells)
+    cells /= _GRID
+    return TrainingTable(source.schema, cells, np.ones(len(cells)))
 
 
 def _robust_factors(cells: FloatArray, rows: Rows) -> FloatArray:
     """Return one over each column's standard deviation, as it would be without wild outliers."""
     factors = rows.table.scaling("standard").factors
-    few = np.sort(cells[:: -(-len(cells) // 2048)], axis=0)
+    few = np.sort(cells[:2048], axis=0)
     for column in np.flatnonzero(rows.table.schema.is_scalable & (factors > 0)):
         values = few[: np.searchsorted(few[:, column], np.inf), column]
         if len(values) >= _FEWEST_ROWS:
-            low, high = values[[-(-len(values) // 20), -1 + (-len(values) // 20)]]
+            tail = -(-len(values) // 20)
+            low, high = values[tail], values[-1 - tail]
             if high > low:
-                factors[column] = 1 / (
-                    (high - low) * np.clip((values - low) / (high - low), -3, 4).std()
-                )
+                tamed = np.clip((values - low) / (high - low), -3, 4)
+                factors[column] = 1 / ((high - low) * tamed.std())
     return factors
-
-
-class _SoftLoss:
-    """The leave-one-out loss of softmax neighbours: log loss, or the log of squared error."""
-
-    def __init__(self, pool: _Pool) -> None:
-        self._pool = pool
-        self._squared_errors: FloatArray | None = None
-
-    def gradient(self, metric: Metric, generator: np.random.Generator) -> FloatArray:
-        """Return the gradient in the log-factors on a fresh minibatch."""
-        cells, targets, weights = self._pool
-        drawn = generator.choice(len(cells), min(len(cells), _REFERENCES), replace=False)
-        # The queries are the first references. Padding repeats rows, with no weight.
-        asked = drawn[:_QUERIES]
-        chosen = np.resize(drawn, -(-len(drawn) // WIDTH) * WIDTH)
-        references = np.ascontiguousarray(cells.take(chosen, axis=0).T)
-        queries = frozen(cells.take(asked, axis=0))
-        distances = np.empty((len(asked), len(chosen)))
-        measure_all(metric, references, queries, distances)
-        if metric.norm.power == 2:
-            np.sqrt(distances, out=distances)
-        distances[:, len(drawn) :] = np.inf
-        np.fill_diagonal(distances, np.inf)
-        shares = distances.min(axis=1, keepdims=True) - distances
-        np.exp(np.maximum(shares, -60.0, out=shares), out=shares)
-        shares *= weights[chosen] + 1e-12
-        shares /= shares.sum(axis=1, keepdims=True)
-        pulls = self._pulls(shares, targets[asked], targets[chosen], weights[asked] / len(asked))
-        if metric.norm.power == 2:
-            pulls /= distances + 1e-6
-        sums = np.empty((cells.shape[1], WIDTH))
-        sum_terms(metric, references, queries, pulls, sums)
-        return sums.sum(axis=1)  # type: ignore[no-any-return]
-
-    def _pulls(
-        self,
-        shares: FloatArray,
-        truth: FloatArray | IntArray,
-        offered: FloatArray | IntArray,
-        weights: FloatArray,
-    ) -> FloatArray:
-        """Return the loss's derivative in each distance."""
-        if truth.dtype.kind == "f":
-            fits = np.einsum("qr,rt->qt", shares, offered)
-            errors = truth - fits
-            now, before = weights @ errors**2, self._squared_errors
-            self._squared_errors = now if before is None else 0.9 * before + 0.1 * now
-            slopes = weights[:, None] * errors / (self._squared_errors + 1e-18)
-            pulls = np.einsum("qt,rt->qr", slopes, offered)
-            pulls -= np.vecdot(slopes, fits)[:, None]
-        else:
-            pulls = np.zeros(shares.shape)
-            for own, others in zip(truth.T, offered.T, strict=True):
-                agrees = (own[:, None] == others).astype(np.float64)
-                fits = np.vecdot(shares, agrees)[:, None]
-                agrees -= fits
-                agrees *= weights[:, None] / (fits + _LEAST_SHARE)
-                pulls += agrees
-        pulls *= shares
-        return pulls  # type: ignore[no-any-return]

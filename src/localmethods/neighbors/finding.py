@@ -3,7 +3,7 @@
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Rule(NamedTuple):
     weights: str = "uniform"
     ties: str = "share"
     seed: int = 0
+
+    def named_sizes(self) -> list[Any]:
+        """Return the sizes as a user would write them."""
+        return (self.sizes if self.by_radius else self.sizes.astype(int)).tolist()  # type: ignore[no-any-return]
 
     def at(self, size: float) -> "Rule":
         """Return the rule with this one size."""

@@ -1,4 +1,4 @@
-"""Settles the distance of a predictor: its metric and its column weights."""
+"""Settles the distance of a predictor: its metric, its ranked columns and its column weights."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -7,19 +7,36 @@ import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.neighbors.column_weights import Lesson, learn_factors
-from localmethods.search.naming import POWERS, MetricLike
+from localmethods.search.distances import Distance
+from localmethods.search.naming import POWERS, MetricLike, fit_distance, minkowski_power
+from localmethods.tables.ranking import Ranking, skewed_columns
 from localmethods.tables.rows import Rows
 from localmethods.tables.training import TrainingTable
 
 _WIDE_COLUMNS = 16
 _LARGE_CELLS = 2**20
+_MOST_RANKED_CELLS = 2**22
+"""Ranking costs a copy of the table, and gains little where rows are this plentiful."""
+_RANKING_ROWS = 4096
 
 
 class Geometry(NamedTuple):
-    """A metric with one weight for each column."""
+    """The parameters of a distance. Until they are settled, the last three may be "auto"."""
 
+    scale: str | None
+    metric_params: Mapping[str, Any] | None
     metric: MetricLike
-    feature_weights: FloatArray
+    ranked_columns: Any
+    feature_weights: Any
+
+
+class Space(NamedTuple):
+    """A fitted geometry."""
+
+    ranking: Ranking
+    distance: Distance
+    weights: FloatArray
+    settled: Geometry
 
 
 def is_auto(value: Any) -> bool:
@@ -27,33 +44,70 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def best_metric(table: TrainingTable) -> str:
+def candidate_spaces(
+    rows: Rows, given: Geometry, lesson: Callable[[], Lesson] | None, seed: int, threads: int
+) -> list[Space]:
+    """Settle what was left open: by learning if there is a lesson, and else by the textbook.
+
+    Learning may leave more than one candidate. This moves the rows' table into the ranked
+    columns' new units.
+    """
+    schema, settled = rows.table.schema, given
+    if is_auto(given.metric):
+        settled = given._replace(metric="euclidean" if lesson is None else _best_metric(rows.table))
+    ranking, ranked = _rank(rows, given, may_choose=lesson is not None and is_auto(given.metric))
+    rows.transform(ranking.apply)
+    settled = settled._replace(ranked_columns=[schema.names[at] for at in ranked])
+    if not is_auto(given.feature_weights):
+        candidates = [schema.per_column(given.feature_weights)]
+    elif lesson is not None and settled.metric in (*POWERS, "minkowski", "gower"):
+        candidates = _learn_weights(rows, settled, lesson(), seed, threads)
+    else:
+        candidates = [schema.per_column(None)]
+    return [_space(rows, settled, ranking, weights) for weights in candidates]
+
+
+def _space(rows: Rows, settled: Geometry, ranking: Ranking, weights: FloatArray) -> Space:
+    schema, metric = rows.table.schema, settled.metric
+    first_rows = rows.numbers[rows.starts[:-1]] if metric == "precomputed" else None
+    distance = fit_distance(rows.table, metric, settled.metric_params, weights, settled.scale, first_rows)
+    listed = weights.tolist()
+    shown = dict(zip(schema.names, listed, strict=True)) if schema.is_named else listed
+    return Space(ranking, distance, weights, settled._replace(feature_weights=shown if distance.has_columns else None))
+
+
+def _best_metric(table: TrainingTable) -> str:
     """Return Manhattan, which predicts a little better, unless Euclid's filter saves much time."""
     is_plain = ~table.schema.is_category & (table.moments.known == table.counts.sum())
     is_wide = is_plain.sum() >= max(_WIDE_COLUMNS, 0.9 * len(is_plain))
     return "euclidean" if is_wide and table.cells.size >= _LARGE_CELLS else "manhattan"
 
 
-def learn_weights(
-    rows: Rows,
-    metric: MetricLike,
-    params: Mapping[str, Any] | None,
-    scale: str | None,
-    lesson: Callable[[], Lesson],
-    seed: int,
-) -> FloatArray:
-    """Return column weights with mean 1, or equal ones for a metric that has no gap per column."""
-    if metric == "gower":
-        power, scale = 1.0, "range"
-    elif metric in ("euclidean", "manhattan", "chebyshev", "minkowski"):
-        power = POWERS.get(str(metric)) or float((params or {}).get("p", 2.0))
-    else:
-        return np.ones(rows.table.cells.shape[1])
-    learned = learn_factors(rows, lesson(), 1.0 if power < 1.5 else 2.0, seed)
-    if not learned.any():
-        return np.ones(len(learned))
-    scaled = rows.table.scaling(scale).factors
-    weights = learned / np.where(scaled > 0, scaled, 1.0)
-    weights = (weights / weights.max()) ** (1.0 if power == np.inf else power)
-    # Three digits are all that was learned. Dropping the rest keeps rounding out of the model.
-    return np.array([float(f"{weight:.3g}") for weight in weights / weights.mean()])
+def _rank(rows: Rows, given: Geometry, may_choose: bool) -> tuple[Ranking, list[int]]:
+    schema = rows.table.schema
+    is_open = is_auto(given.ranked_columns)
+    columns = [] if is_open else schema.positions(given.ranked_columns, "ranked_columns")
+    if not schema.is_scalable[columns].all():
+        raise ValueError("ranked_columns may not name a column of categories or truth values.")
+    chooses = is_open and may_choose and rows.table.cells.size <= _MOST_RANKED_CELLS
+    if not (chooses or columns):
+        return Ranking(rows.table, []), []
+    sample = rows.subset(rows.sample(_RANKING_ROWS))[0].table
+    columns = skewed_columns(sample) if chooses else columns
+    return Ranking(sample, columns), columns
+
+
+def _learn_weights(
+    rows: Rows, given: Geometry, lesson: Lesson, seed: int, threads: int
+) -> list[FloatArray]:
+    """Return candidates for the column weights, each with mean 1."""
+    is_gower = given.metric == "gower"
+    power = 1.0 if is_gower else minkowski_power(str(given.metric), given.metric_params)
+    scaled = rows.table.scaling("range" if is_gower else given.scale).factors
+    candidates = []
+    for factors in learn_factors(rows, lesson, 1.0 if power < 1.5 else 2.0, seed, threads):
+        weights = factors / np.where(scaled > 0, scaled, 1.0) if factors.any() else factors + 1
+        weights = (weights / weights.max()) ** (1.0 if power == np.inf else power)
+        # Three digits are all that was learned. Dropping the rest keeps rounding out of the model.
+        candidates.append(np.array([float(f"{weight:.3g}") for weight in weights / weights.mean()]))
+    return candidates

@@ -56,6 +56,9 @@ class KNNClassifier(_ByCount, Classifying):
         Divide each column by its training standard deviation, interquartile range or range.
     feature_weights : sequence, dict or "auto", default="auto"
         Multiplies each column's term in the distance. Textbook: equal.
+    ranked_columns : list or "auto", default="auto"
+        Columns whose values are averaged with their ranks before scaling. Textbook: none. Tuning
+        takes the skewed ones, unless ``metric`` is named.
     weights : str, default="auto"
         The votes: "uniform" (textbook), "distance" (inverse), or a kernel that reaches zero at the
         first row left out: "peaked" (used in tuning), "triangular", "epanechnikov", "biweight",
@@ -99,6 +102,7 @@ class KNNClassifier(_ByCount, Classifying):
         metric: MetricLike = "auto",
         scale: str | None = "standard",
         feature_weights: Any = "auto",
+        ranked_columns: Any = "auto",
         weights: str = "auto",
         smoothing: float | str = "auto",
         sharpness: float | str = "auto",
@@ -153,6 +157,7 @@ class KNNRegressor(_ByCount, Regressing):
         metric: MetricLike = "auto",
         scale: str | None = "standard",
         feature_weights: Any = "auto",
+        ranked_columns: Any = "auto",
         weights: str = "auto",
         degree: int | str = "auto",
         ridge: float | str = "auto",

@@ -13,15 +13,15 @@ from localmethods.decisions.losses import read_loss
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.decisions.numbers import Fitting, NumberTarget
 from localmethods.engine.slopes import Design
-from localmethods.neighbors.base import LocalEstimator, Trial
+from localmethods.neighbors.base import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Rule
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.intervals import ErrorModel
-from localmethods.neighbors.tuning import choose
+from localmethods.neighbors.tuning import Trial, choose, open_values
 from localmethods.tables.rows import Sample, Training
 
-_RIDGES = (30.0, 3.0, 0.3, 0.03)
+_RIDGES = (100.0, 20.0, 4.0, 1.0, 0.2, 0.02)
 _MOST_TUNED_SLOPES = 14
 
 
@@ -91,7 +91,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         constant: list[dict[str, Any]] = [] if self.degree == 1 else [{"degree": 0}]
         if not (self.degree == 1 or (is_auto(self.degree) and is_tuned and can_slope)):
             return constant
-        ridges = (_RIDGES if is_tuned else [0.0]) if is_auto(self.ridge) else [float(self.ridge)]
+        ridges = open_values(self.ridge, _RIDGES, 0.0, is_tuned)
         names = self._slope_names(is_tuned)
         return constant + [
             {"degree": 1, "ridge": ridge, "slope_columns": names} for ridge in ridges
@@ -101,8 +101,8 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         settings = self._open_settings(is_tuned)
         if self._loss is not None and len(settings) > 1:
             # Another loss costs a sort or a search in each neighbourhood, so it only chooses the size.
-            table = self._loo_losses(rule, sample, self._trial_of(settings, is_squared=True))
-            settings = [settings[choose(rule, table).setting]]
+            squared = self._trial_of(settings, is_squared=True)
+            settings = [choose(self._finder, rule, sample, squared, self._threads).setting]
         return self._trial_of(settings, is_squared=self._loss is None)
 
     def _trial_of(self, settings: list[dict[str, Any]], is_squared: bool) -> Trial:

@@ -1,27 +1,47 @@
 """Chooses the size of the neighbourhood, and the decision's settings, by leave-one-out."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.neighbors.finding import Finder, Rule
+from localmethods.neighbors.geometry import is_auto
 from localmethods.tables.rows import Rows, Sample
 
 AUTO_KS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200], float)
 
-Losses = Callable[[Neighborhoods], FloatArray]
-"""Gives the loss in each neighbourhood under each setting, shape (n_hoods, n_settings)."""
+
+class Trial(NamedTuple):
+    """Settings of the decision to try, as the estimator's parameters."""
+
+    settings: Sequence[dict[str, Any]]
+    losses: Callable[[Neighborhoods], FloatArray]
+    """Gives the loss in each neighbourhood under each setting, shape (n_hoods, n_settings)."""
+    width: int
+    """About the number of values that the losses need for one neighbourhood."""
+    handicaps: FloatArray | float = 1.0
+    """Factors on the losses of settings that should win only by a margin."""
 
 
 class Choice(NamedTuple):
     """The best size and setting, and the loss of every size under that setting."""
 
-    size: float
-    setting: int
-    curve: FloatArray
+    size: Any
+    setting: dict[str, Any]
+    loss: float
+    curve: dict[Any, float]
+
+
+def open_values(
+    given: Any, tried: Sequence[float], textbook: float, is_tuned: bool
+) -> Sequence[float]:
+    """Return the values that a numeric setting may still take."""
+    if not is_auto(given):
+        return [float(given)]
+    return tried if is_tuned else [textbook]
 
 
 def tuning_rows(rows: Rows) -> int:
@@ -29,22 +49,22 @@ def tuning_rows(rows: Rows) -> int:
     return int(np.clip(rows.total / 10, 1500, 5000))
 
 
-def loo_losses(
-    finder: Finder, rule: Rule, sample: Sample, losses: Losses, width: int, threads: int
-) -> FloatArray:
-    """Return the mean leave-one-out loss, shape (n_sizes, n_settings), from one search."""
+def choose(finder: Finder, rule: Rule, sample: Sample, trial: Trial, threads: int) -> Choice:
+    """Return the size and setting of least leave-one-out loss, all from one search."""
     cells = finder.rows.cells_of(sample.rows)
     (each,) = finder.collect(
-        cells, rule, lambda hoods: (losses(hoods),), threads, sample.rows, width, "Tuning"
+        cells, rule, lambda hoods: (trial.losses(hoods),), threads, sample.rows, trial.width, "Tuning"
     )
-    return np.einsum("q,qst->st", sample.masses / sample.masses.sum(), each)  # type: ignore[no-any-return]
+    table = np.einsum("q,qst->st", sample.masses / sample.masses.sum(), each)
+    setting, size = divmod(first_least((table * trial.handicaps).T.ravel()), len(rule.sizes))
+    sizes, losses = rule.named_sizes(), table[:, setting].tolist()
+    return Choice(sizes[size], trial.settings[setting], losses[size], dict(zip(sizes, losses, strict=True)))
 
 
-def choose(rule: Rule, table: FloatArray) -> Choice:
-    """Return the least loss in the table. Among equals, the first setting and size win."""
-    is_best = table <= np.nanmin(table) + 1e-9 * abs(np.nanmin(table))
-    setting, size = np.argwhere(is_best.T)[0]
-    return Choice(float(rule.sizes[size]), int(setting), table[:, setting])
+def first_least(losses: FloatArray) -> int:
+    """Return the position of the first loss that is the least up to rounding."""
+    least = np.fmin.reduce(losses)
+    return int(np.argmax(losses <= least + 1e-9 * abs(least)))
 
 
 def auto_ks(rows: Rows) -> FloatArray:

@@ -94,14 +94,7 @@ class NeighborIndex:
         check_k(k, len(self), "k")
         queries = self._points(Q)
         check_result_size(len(queries), k)
-        distances = np.empty((len(queries), k))
-        rows = np.empty((len(queries), k), np.int64)
-
-        def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances[positions], rows[positions] = self._searcher.nearest(batch, int(k))
-
-        self._searcher.for_each_batch(queries, answer, max(k, 128), thread_count(self.n_jobs))
-        return distances, rows
+        return self._searcher.all_nearest(queries, int(k), thread_count(self.n_jobs))
 
     def query_radius(self, Q: Any, r: float | FloatArray) -> tuple[AnyArray, AnyArray]:
         """Return the distances and row numbers of the rows at most ``r`` from each query.

@@ -70,11 +70,12 @@ def fit_distance(
         return Gower(table, weights)
     if metric == "hamming":
         weights = weights * (table.scaling(scale).factors > 0)
-        norm = metrics.Mismatches(weights / (weights.sum() or 1.0))
+        norm: Any = metrics.Mismatches(weights / (weights.sum() or 1.0))
         return ColumnDistance(table, np.sign(weights), norm)
     if metric in POWERS or metric == "minkowski":
-        power = POWERS.get(metric, params.get("p", 2.0))
-        norm = _norm(power)
+        power = minkowski_power(metric, params)
+        named = {1.0: metrics.Sum(), 2.0: metrics.Squares(), np.inf: metrics.Largest()}
+        norm = named.get(power, metrics.Powers(power))
         return ColumnDistance(
             table, table.scaling(scale).factors * weights ** (1 / norm.power), norm
         )
@@ -93,7 +94,9 @@ def fit_distance(
     return Haversine(table, params) if metric == "haversine" else Precomputed(table, row_numbers)
 
 
-def _norm(power: Any) -> Any:
+def minkowski_power(metric: str, params: Mapping[str, Any] | None) -> float:
+    """Return the checked p of a metric of Minkowski's family."""
+    power = POWERS.get(metric, (params or {}).get("p", 2.0))
     if not isinstance(power, Real) or not (
         0.1 <= float(power) <= _LARGEST_POWER or power == np.inf
     ):
@@ -101,5 +104,4 @@ def _norm(power: Any) -> Any:
             f"Minkowski's p must be from 0.1 to {_LARGEST_POWER}, or infinity; got {power!r}. "
             "Beyond that range its powers leave the range of floats."
         )
-    named = {1.0: metrics.Sum(), 2.0: metrics.Squares(), np.inf: metrics.Largest()}
-    return named.get(float(power), metrics.Powers(float(power)))
+    return float(power)

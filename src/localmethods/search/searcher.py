@@ -132,6 +132,16 @@ class Searcher:
         run_chunks(locate, len(queries), threads, block, block)
         return sorting(homes)
 
+    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
+        """Return `nearest` for any number of queries."""
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            distances[positions], rows[positions] = self.nearest(batch, k)
+
+        self.for_each_batch(queries, answer, max(k, 128), threads)
+        return distances, rows
+
     def nearest(self, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
         """Return the distances and numbers of the k nearest rows. Ties go to the lower number."""
         # A sorted list costs about k² to keep, which at last is more than sorting every row.

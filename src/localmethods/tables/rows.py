@@ -1,5 +1,6 @@
 """The training rows of a predictor, in canonical order, and samples of them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ class Rows:
     ----------
     table : TrainingTable
         The sites, each with its number of rows.
+    originals : ndarray
+        The sites' cells in the user's own units.
     numbers : ndarray
         Where each row stood in the user's table.
     starts : ndarray
@@ -55,6 +58,12 @@ class Rows:
         self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
         self.masses = counts if weights is None else frozen(counts * weights)
         self.table = TrainingTable(schema, cells, self.sum_by_site(counts))
+        self.originals = self.table.cells
+
+    def transform(self, function: Callable[[FloatArray], FloatArray]) -> None:
+        """Make the table a function of the original cells."""
+        if (cells := function(self.originals)) is not self.originals:
+            self.table = TrainingTable(self.table.schema, cells, self.table.counts)
 
     def __len__(self) -> int:
         return len(self.numbers)
