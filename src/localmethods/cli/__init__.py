@@ -1,0 +1,61 @@
+"""The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from localmethods import __version__
+from localmethods.cli.explain import explain
+from localmethods.cli.fit import fit
+from localmethods.cli.predict import predict
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _command in fit, predict, explain:
+    app.command()(_command)
+
+
+def _show_version(is_asked: bool) -> None:
+    if is_asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Show the version."
+    ),
+) -> None:
+    """Tuned, explained nearest-neighbour predictions from a CSV file."""
+
+
+def _note(text: str) -> None:
+    from localmethods.cli.terminal import note
+
+    note(text)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A warning becomes a note, said once, and bad input one line of error."""
+    said = set()
+
+    def show(message: object, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            _note(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        try:
+            app(arguments, prog_name="localmethods")
+        except (ValueError, MemoryError) as error:
+            _note(f"Error: {str(error) or 'There is not enough memory for this table.'}")
+            sys.exit(1)

@@ -33,6 +33,27 @@ def plain(text: str) -> str:
     return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+def print_lines(lines: Sequence[Sequence[str]]) -> None:
+    """Print lines of cells in aligned columns. A line of one cell may run across them."""
+    widths = _widths(lines)
+    for line in lines:
+        cells = [plain(cell) for cell in line]
+        pairs = (
+            zip(cells, widths, strict=False) if len(cells) > 1 else [(cell, 0) for cell in cells]
+        )
+        print("".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip())
+
+
+def width_of(lines: Sequence[Sequence[str]]) -> int:
+    """Return how wide `print_lines` makes these."""
+    return sum(_widths(lines)) - _GAP
+
+
+def _widths(lines: Sequence[Sequence[str]]) -> list[int]:
+    columns = zip(*(line for line in lines if len(line) > 1), strict=True)
+    return [max(cell_len(plain(cell)) for cell in column) + _GAP for column in columns]
+
+
 def show_table(frame: pl.DataFrame, keep: Collection[str] = ()) -> None:
     """Print the first rows of the columns in `keep`, and of as many others as fit."""
     console = Console()

@@ -1,4 +1,4 @@
-"""Builds the k-d tree, a level of nodes at a time.
+"""Builds the k-d tree, by splitting nodes from the top and then filling them in from the bottom.
 
 A split falls between values, never inside a run of equal ones, so a category is not scattered over
 the tree. It keeps the order of the rows on each side.
@@ -10,15 +10,38 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.lanes import WIDTH, maximum, minimum
+from localmethods.engine.lanes import WIDTH, filled, maximum, minimum, store
 from localmethods.engine.tree import COPIES, LEAF, Tree
 
-LEAF_SIZE = 32
 BRANCH = 0
-"""Stands for a child's node number until its level has been numbered."""
+"""Stands for a child's node number until that node has been made."""
 
 _FAN_OUT = 10
 _SAMPLE_SIZE = 12
+
+
+def leaf_size(n_columns: int) -> int:
+    """Return the most rows in a leaf. With more columns a box rules out less, and costs more."""
+    return 32 if n_columns < 6 else 64
+
+
+class Nodes(NamedTuple):
+    """The shape of a tree, or of part of one, as in `Tree`."""
+
+    sizes: IntArray
+    cuts: IntArray
+    children: IntArray
+
+
+def empty_nodes(start: int, stop: int, goes_deep: bool) -> Nodes:
+    """Return room for the nodes over these rows.
+
+    Of n rows, at most n / 33 nodes have only leaves, n / 15 are full, and n / 280 are neither.
+    """
+    room = 1 + goes_deep * (stop - start) // 9
+    cuts = np.zeros((room, WIDTH + 1), np.int32)
+    cuts[0, :2] = start, stop
+    return Nodes(np.empty(room, np.int32), cuts, np.empty((room, WIDTH), np.int64))
 
 
 class Splitting(NamedTuple):
@@ -28,6 +51,7 @@ class Splitting(NamedTuple):
     factors: FloatArray
     caps: FloatArray
     has_missing: bool
+    leaf_size: int
     rows: IntArray
     spare: IntArray
 
@@ -96,64 +120,77 @@ def _partition(job: Splitting, start: int, stop: int, column: int, pivot: float)
     return int(np.int64(left))
 
 
-@compiled
-def split_nodes(
-    job: Splitting,
-    spans: IntArray,
-    sizes: IntArray,
-    cuts: IntArray,
-    children: IntArray,
-    spreads: FloatArray,
-) -> None:
-    """Divide each span of rows among the children of a new node. ``spreads`` is scratch."""
-    for node in range(len(spans)):
-        edges, kinds = cuts[node], children[node]
-        edges[0], edges[1], kinds[0] = spans[node, 0], spans[node, 1], LEAF
-        # Aiming at a power of the fan-out leaves the many low nodes full and the few high ones not.
-        capacity = LEAF_SIZE
-        while capacity * _FAN_OUT < edges[1] - edges[0]:
-            capacity *= _FAN_OUT
-        count = 1
-        while count < WIDTH:
-            part, largest = -1, capacity
-            for lane in range(count):
-                if kinds[lane] != COPIES and edges[lane + 1] - edges[lane] > largest:
-                    part, largest = lane, edges[lane + 1] - edges[lane]
-            if part < 0:
-                break
-            start, stop = np.int64(edges[part]), np.int64(edges[part + 1])
-            column, pivot = _choose_split(job, start, stop, spreads)
-            # One missing value in a box voids its bound in that column, so they go apart first.
-            middle, threshold = stop, np.inf if job.has_missing and column >= 0 else pivot
-            for _ in range(2):
-                middle = _partition(job, start, stop, column, threshold)
-                if middle < stop or column < 0:
-                    break
-                threshold = pivot
-            kinds[part] = COPIES if column < 0 else LEAF
-            if middle < stop:
-                for lane in range(count, part, -1):
-                    edges[lane + 1], kinds[lane] = edges[lane], kinds[lane - 1]
-                edges[part + 1], kinds[part + 1] = middle, LEAF
-                count += 1
-        sizes[node] = count
+@inlined
+def _divide(job: Splitting, edges: IntArray, kinds: IntArray, spreads: FloatArray) -> int:
+    """Split the rows between a node's first two edges, largest part first. Return the parts."""
+    # Aiming at a power of the fan-out leaves the many low nodes full and the few high ones not.
+    capacity = job.leaf_size
+    while capacity * _FAN_OUT < edges[1] - edges[0]:
+        capacity *= _FAN_OUT
+    count = 1
+    while count < WIDTH:
+        part, largest = -1, capacity
         for lane in range(count):
-            if kinds[lane] == LEAF and edges[lane + 1] - edges[lane] > LEAF_SIZE:
-                kinds[lane] = BRANCH
+            if kinds[lane] != COPIES and edges[lane + 1] - edges[lane] > largest:
+                part, largest = lane, edges[lane + 1] - edges[lane]
+        if part < 0:
+            break
+        start, stop = np.int64(edges[part]), np.int64(edges[part + 1])
+        column, pivot = _choose_split(job, start, stop, spreads)
+        # One missing value in a box voids its bound in that column, so they go apart first.
+        middle, threshold = stop, np.inf if job.has_missing and column >= 0 else pivot
+        for _ in range(2):
+            middle = _partition(job, start, stop, column, threshold)
+            if middle < stop or column < 0:
+                break
+            threshold = pivot
+        kinds[part] = COPIES if column < 0 else LEAF
+        if middle < stop:
+            for lane in range(count, part, -1):
+                edges[lane + 1], kinds[lane] = edges[lane], kinds[lane - 1]
+            edges[part + 1], kinds[part + 1] = middle, LEAF
+            count += 1
+    return count
+
+
+@compiled
+def split_nodes(job: Splitting, nodes: Nodes, goes_deep: bool, spreads: FloatArray) -> int:
+    """Divide the first node, and if ``goes_deep`` all below it. Return the number of nodes.
+
+    Otherwise the children that need dividing are marked ``BRANCH``. ``spreads`` is scratch.
+    """
+    sizes, cuts, children = nodes
+    node, count = 0, 1
+    while node < count:
+        for lane in range(WIDTH):
+            children[node, lane] = LEAF
+        sizes[node] = _divide(job, cuts[node], children[node], spreads)
+        for lane in range(sizes[node]):
+            if (
+                children[node, lane] == LEAF
+                and cuts[node, lane + 1] - cuts[node, lane] > job.leaf_size
+            ):
+                children[node, lane] = count if goes_deep else BRANCH
+                if goes_deep:
+                    cuts[count, 0], cuts[count, 1] = cuts[node, lane], cuts[node, lane + 1]
+                    count += 1
+        node += 1
+    return count
 
 
 @compiled
 def fill_nodes(tree: Tree, points: FloatArray, first_node: int, stop_node: int) -> None:
-    """Copy in the leaves of these nodes and find their boxes. Lower levels must be done."""
+    """Copy in the leaves of these nodes and find their boxes. Later nodes must be done."""
     n_columns = points.shape[1]
-    for node in range(first_node, stop_node):
+    for node in range(stop_node - 1, first_node - 1, -1):
+        for at in range(0, 2 * n_columns * WIDTH, WIDTH):
+            store(tree.boxes[node], at, filled(0.0))
         for lane in range(tree.sizes[node]):
             child = tree.children[node, lane]
             start = np.int64(tree.cuts[node, lane])
             size = tree.sizes[child] if child >= 0 else tree.cuts[node, lane + 1] - start
             for column in range(n_columns):
                 low, high, missing = np.inf, -np.inf, 0
-                offset = start * n_columns + column * size
                 for at in range(size):
                     if child >= 0:
                         below = tree.boxes[child, column, 0, at]
@@ -161,7 +198,9 @@ def fill_nodes(tree: Tree, points: FloatArray, first_node: int, stop_node: int) 
                     else:
                         row = np.uint32(tree.rows[np.uint64(start + at)])
                         below = above = np.float64(points[row, column])
-                        tree.coordinates[np.uint64(offset + at)] = below
+                        block = at & -WIDTH
+                        offset = (start + block) * n_columns + column * min(size - block, WIDTH)
+                        tree.coordinates[np.uint64(offset + at - block)] = below
                     low, high = minimum(below, low), maximum(above, high)
                     missing += below != below
                 if missing:

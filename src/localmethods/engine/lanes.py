@@ -5,6 +5,8 @@ number stands for the same value in every lane. Each function here is written in
 defines it and runs when the JIT is off, and is followed by the portable LLVM that replaces it.
 """
 
+import ctypes
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from localmethods.arrays import AnyArray
+from localmethods.arrays import AnyArray, FloatArray
 from localmethods.engine.lowering import (
     SINGLE_WIDTH,
     WIDTH,
@@ -30,6 +32,14 @@ __all__ = ["SINGLE_WIDTH", "WIDTH"]
 Lanes = Any
 
 _MASK = LanesType(types.boolean, WIDTH)
+
+
+def aligned(*shape: int) -> FloatArray:
+    """Return an empty array that begins on a cache line, so that no load straddles two."""
+    size = math.prod(shape)
+    spare = np.empty(size + 8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % 64 // 8
+    return spare[start : start + size].reshape(shape)
 
 
 def _lower_load(emit: Emitter, array: Any, offset: Any) -> Any:

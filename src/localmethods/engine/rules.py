@@ -1,7 +1,7 @@
 """What a search does with the rows that it meets.
 
-A rule tells the search how far it still cares to look (``reach``), takes each row found within
-that (``take``), and says how many copies of one point can matter to it (``most_copies``).
+A rule tells the search how far it still cares to look (``reach``), takes the rows found within
+that (``take``, ``take_hits``), and says how many copies of one point can matter to it (``most_copies``).
 All distances here are the metric's surrogate.
 """
 
@@ -11,7 +11,18 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined, record
-from localmethods.engine.lanes import WIDTH, Lanes, load, shifted, store, where
+from localmethods.engine.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    shifted,
+    store,
+    where,
+)
 
 _ALL = 2**62
 
@@ -19,6 +30,36 @@ _ALL = 2**62
 @inlined
 def _comes_after(distances: Lanes, rows: Lanes, distance: float, row: int) -> Lanes:
     return (distances > distance) | ((distances == distance) & (rows > row))
+
+
+class Hits(NamedTuple):
+    """Some of ``WIDTH`` rows: bit i marks ``rows[start + i]``, at ``distances[i]``."""
+
+    bits: int
+    distances: FloatArray
+    rows: IntArray
+    start: int
+
+
+@inlined
+def _take_each(rule: Any, query: int, hits: Hits) -> None:
+    pending = hits.bits
+    while pending:
+        lane = np.uint64(lowest_bit(pending))
+        pending &= pending - 1
+        rule.take(query, np.int64(hits.rows[np.uint64(hits.start) + lane]), hits.distances[lane])
+
+
+@inlined
+def _inserted(distances: Lanes, rows: Lanes, distance: float, row: int) -> tuple[Lanes, Lanes]:
+    """Insert into sorted lanes with no branch, which would be mispredicted more often than not."""
+    later_distances, later_rows = shifted(distances, -1.0), shifted(rows, 0)
+    changes = _comes_after(distances, rows, distance, row)
+    moves = _comes_after(later_distances, later_rows, distance, row)
+    return (
+        minimum(maximum(later_distances, distance), distances),
+        where(changes, where(moves, later_rows, row), rows),
+    )
 
 
 @record
@@ -38,23 +79,40 @@ class Nearest(NamedTuple):
     def take(self, query: int, row: int, distance: float) -> None:
         distances, rows = self.distances[query], self.rows[query]
         at = len(rows) - WIDTH
-        while at > 0 and _comes_after(distances[at - 1], rows[at - 1], distance, row):
-            store(distances, at, shifted(load(distances, at), distances[at - 1]))
-            store(rows, at, shifted(load(rows, at), rows[at - 1]))
+        while at > 0:
+            before = np.uint64(at - 1)
+            if not _comes_after(distances[before], rows[before], distance, row):
+                break
+            store(distances, at, shifted(load(distances, at), distances[before]))
+            store(rows, at, shifted(load(rows, at), rows[before]))
             at -= WIDTH
-        # A branch on where the row lands would be mispredicted more often than not.
-        old_distances, old_rows = load(distances, at), load(rows, at)
-        new_distances, new_rows = shifted(old_distances, -1.0), shifted(old_rows, 0)
-        changes = _comes_after(old_distances, old_rows, distance, row)
-        moves = _comes_after(new_distances, new_rows, distance, row)
-        store(distances, at, where(changes, where(moves, new_distances, distance), old_distances))
-        store(rows, at, where(changes, where(moves, new_rows, row), old_rows))
+        kept_distances, kept_rows = _inserted(load(distances, at), load(rows, at), distance, row)
+        store(distances, at, kept_distances)
+        store(rows, at, kept_rows)
+
+    def take_hits(self, query: int, hits: Hits) -> None:
+        if self.k > WIDTH:
+            _take_each(self, query, hits)
+            return
+        # A short list stays in registers.
+        distances, rows = load(self.distances, query * WIDTH), load(self.rows, query * WIDTH)
+        pending = hits.bits
+        while pending:
+            lane = np.uint64(lowest_bit(pending))
+            pending &= pending - 1
+            row = np.int64(hits.rows[np.uint64(hits.start) + lane])
+            distances, rows = _inserted(distances, rows, hits.distances[lane], row)
+        store(self.distances, query * WIDTH, distances)
+        store(self.rows, query * WIDTH, rows)
 
 
 def nearest(n_queries: int, k: int) -> Nearest:
     """Return the rule with empty lists, padded to whole lanes."""
-    shape = (n_queries, -(-k // WIDTH) * WIDTH)
-    return Nearest(k, np.full(shape, np.inf), np.full(shape, _ALL))
+    distances, spare = aligned(2, n_queries, -(-k // WIDTH) * WIDTH)
+    rows = spare.view(np.int64)
+    distances.fill(np.inf)
+    rows.fill(_ALL)
+    return Nearest(k, distances, rows)
 
 
 @record
@@ -86,6 +144,9 @@ class Within(NamedTuple):
         if at < len(self.rows):
             self.queries[at], self.rows[at], self.distances[at] = query, row, distance
 
+    def take_hits(self, query: int, hits: Hits) -> None:
+        _take_each(self, query, hits)
+
 
 @record
 class Everything(NamedTuple):
@@ -101,6 +162,9 @@ class Everything(NamedTuple):
 
     def take(self, query: int, row: int, distance: float) -> None:
         self.distances[query, row] = distance
+
+    def take_hits(self, query: int, hits: Hits) -> None:
+        _take_each(self, query, hits)
 
 
 @compiled

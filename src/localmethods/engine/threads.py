@@ -21,7 +21,9 @@ Reporter = Callable[[str, int, int], None]
 reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 """Hears the label of a job, how much of it is done, and its size."""
 
-_CHUNK_SECONDS = 0.02
+_SHORTEST = 0.0005
+_LONGEST = 0.03
+"""Seconds for a chunk: long enough to repay taking the GIL, short enough to answer Ctrl-C."""
 
 
 class _Shared:
@@ -81,20 +83,21 @@ def run_chunks(
 
     def drain() -> None:
         nonlocal taken
-        step = smallest
+        least = most = smallest
         try:
             while True:
                 with lock:
                     start = taken
-                    fair_share = (size - start) // (2 * threads)
-                    taken = stop = min(size, start + max(smallest, min(step, fair_share)))
+                    fair_share = (size - start) // (threads + (threads > 1))
+                    taken = stop = min(size, start + min(max(fair_share, least), most))
                 if start == size:
                     return
                 report(label, start, size)
                 began = time.perf_counter()
                 work(slice(start, stop))
-                is_quick = time.perf_counter() - began < _CHUNK_SECONDS
-                step = min(2 * step, largest) if is_quick else max(step // 2, smallest)
+                rate = (stop - start) / max(time.perf_counter() - began, 1e-6)
+                most = max(smallest, min(int(rate * _LONGEST), 16 * (stop - start), largest))
+                least = max(smallest, int(rate * _SHORTEST))
         finally:
             with lock:
                 taken = size  # After an error or Ctrl-C, the other threads take no more.

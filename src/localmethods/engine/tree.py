@@ -14,6 +14,7 @@ from localmethods.engine.jit import compiled, inlined, record
 from localmethods.engine.lanes import (
     WIDTH,
     Lanes,
+    aligned,
     bits,
     filled,
     first,
@@ -26,6 +27,7 @@ from localmethods.engine.lanes import (
     store,
     where,
 )
+from localmethods.engine.rules import Hits
 
 LEAF = -1
 COPIES = -2
@@ -38,7 +40,7 @@ class Tree(NamedTuple):
     rows: IntArray
     """The row numbers in tree order."""
     coordinates: FloatArray
-    """The leaves' points in that order, transposed leaf by leaf, then ``WIDTH`` of padding."""
+    """The leaves' points in that order, transposed ``WIDTH`` rows at a time, then ``WIDTH`` of padding."""
     sizes: IntArray
     """Each node's number of children."""
     cuts: IntArray
@@ -69,7 +71,8 @@ class Path(NamedTuple):
 
 def empty_path(depth: int) -> Path:
     """Return scratch space for one thread to search a tree of this many levels."""
-    return Path(np.empty(depth, np.int64), np.empty((depth, WIDTH)), np.empty(WIDTH))
+    lanes = aligned(depth + 1, WIDTH)
+    return Path(np.empty(depth, np.int64), lanes[1:], lanes[0])
 
 
 @record
@@ -130,51 +133,61 @@ def search(
         depth = 0
         is_whole = tree.cuts[node, tree.sizes[node]] - tree.cuts[node, 0] <= tiles.size
         bounds = _bounds(tree, metric, node, point)
+        if not is_whole:
+            bounds = where(load(tree.children, node * WIDTH) >= 0, np.nan, bounds)
         while True:
             is_open = bounds <= rule.reach(query)
-            if bits(is_open) == 0:
+            leaves = bits(is_open)
+            if leaves == 0:
                 if depth == 0:
                     break
                 depth -= 1
                 node, bounds = path.nodes[depth], load(path.bounds, depth * WIDTH)
                 continue
-            lane = _closest(bounds, is_open)
-            bounds = where(only(lane), np.nan, bounds)
-            child = tree.children[node, lane]
-            if child >= 0 and not is_whole:
-                continue
-            if child >= 0:
-                path.nodes[depth] = node
-                store(path.bounds, depth * WIDTH, bounds)
-                depth += 1
-                node = np.int64(child)
-                bounds = _bounds(tree, metric, node, point)
-                continue
-            start = np.int64(tree.cuts[node, lane])
-            size = tree.cuts[node, lane + 1] - start
-            wanted = min(size, rule.most_copies()) if child == COPIES else size
-            measured += wanted
-            for at in range(0, wanted, WIDTH):
-                points = Points(tree.coordinates, start * len(point) + at, size)
-                distances = metric.measure(points, point)
-                hits = bits((distances <= rule.reach(query)) & first(wanted - at))
-                store(path.distances, 0, distances)
-                while hits:
-                    hit = lowest_bit(hits)
-                    hits &= hits - 1
-                    rule.take(query, np.int64(tree.rows[start + at + hit]), path.distances[hit])
+            # Nearest first draws the reach in soonest. Once it has come in, leaves are taken as
+            # they come, which lets the processor work on several at once.
+            if rule.reach(query) == np.inf or bits(
+                is_open & (load(tree.children, node * WIDTH) >= 0)
+            ):
+                lane = _closest(bounds, is_open)
+                is_open, leaves = only(lane), 1 << lane
+                if tree.children[node, lane] >= 0:
+                    path.nodes[depth] = node
+                    store(path.bounds, depth * WIDTH, where(is_open, np.nan, bounds))
+                    depth += 1
+                    node = tree.children[node, lane]
+                    bounds = _bounds(tree, metric, node, point)
+                    continue
+            bounds = where(is_open, np.nan, bounds)
+            while leaves:
+                lane = lowest_bit(leaves)
+                leaves &= leaves - 1
+                start = np.int64(tree.cuts[node, lane])
+                size = tree.cuts[node, lane + 1] - start
+                wanted = (
+                    min(size, rule.most_copies()) if tree.children[node, lane] == COPIES else size
+                )
+                measured += wanted
+                for at in range(0, wanted, WIDTH):
+                    points = Points(
+                        tree.coordinates, (start + at) * len(point), min(size - at, WIDTH)
+                    )
+                    distances = metric.measure(points, point)
+                    hits = bits((distances <= rule.reach(query)) & first(wanted - at))
+                    if hits:
+                        store(path.distances, 0, distances)
+                        rule.take_hits(query, Hits(hits, path.distances, tree.rows, start + at))
     return measured
 
 
 @compiled
-def locate(tree: Tree, metric: Any, queries: FloatArray, levels: int, homes: IntArray) -> None:
-    """Write where in the tree's order each query falls, descending at most ``levels``."""
+def locate(tree: Tree, metric: Any, queries: FloatArray, cell: int, homes: IntArray) -> None:
+    """Write where in the tree's order each query falls, to within about ``cell`` rows."""
     for query in range(len(queries)):
         node = 0
-        for _ in range(levels):
+        while node >= 0:
             bounds = _bounds(tree, metric, node, queries[query])
             lane = _closest(bounds, bounds == bounds)
             homes[query] = tree.cuts[node, lane]
-            node = tree.children[node, lane]
-            if node < 0:
-                break
+            is_small = tree.cuts[node, lane + 1] - tree.cuts[node, lane] <= cell
+            node = LEAF if is_small else tree.children[node, lane]

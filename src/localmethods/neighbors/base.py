@@ -18,7 +18,7 @@ from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import KERNELS, TIES, Answer, Finder, Rule
 from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
 from localmethods.neighbors.listing import nearest_rows
-from localmethods.neighbors.tuning import Choice, Trial, choose, first_least, tuning_rows
+from localmethods.neighbors.tuning import Choice, Trial, best_choice, choose, tuning_rows
 from localmethods.search.choice import METHODS
 from localmethods.search.naming import check_metric
 from localmethods.tables.frames import Table
@@ -133,7 +133,7 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         lesson = self._lesson if is_tuned else None
         spaces = candidate_spaces(rows, given, lesson, rule.seed, self._threads)
         choices = [self._tune(space, rule, sizes) for space in spaces]
-        best = first_least(np.array([choice.loss for choice in choices]))
+        best = best_choice(choices)
         space, choice = spaces[best], choices[best]
         if space is not spaces[-1]:
             self._move_to(space)

@@ -51,7 +51,10 @@ class Lesson(NamedTuple):
 def learn_factors(
     rows: Rows, lesson: Lesson, power: float, seed: int, threads: int
 ) -> list[FloatArray]:
-    """Return candidates for each column's factor under the Manhattan or Euclidean norm."""
+    """Return candidates for each column's factor under the Manhattan or Euclidean norm.
+
+    The last has learned most. Its factors are the most uneven, which makes searches quickest.
+    """
     generator = np.random.default_rng(seed)
     pool = _draw_pool(rows, lesson, generator)
     units = _robust_factors(pool.cells, rows)
@@ -63,7 +66,7 @@ def learn_factors(
     learned = learner.among_random(equal)
     if len(units) > _WIDE_COLUMNS:
         # Among so many weights noise adds up, and they may do worse than none.
-        return [units * np.exp(learned), rows.table.scaling("standard").factors]
+        return [rows.table.scaling("standard").factors, units * np.exp(learned)]
     if len(pool.cells) < _LARGE_ROWS:
         return [units * np.exp(learned)]
     # A column that matters only up close has lost its weight by now, so also start afresh.
@@ -90,20 +93,28 @@ class _Learner:
         size = len(self._pool.cells)
         count = min(size, _REFERENCES, max(2 * _QUERIES, _REFERENCE_CELLS // len(logs)))
         draws = (self._generator.choice(size, count, replace=False) for _ in range(_STEPS))
-        return self._descend(logs, [Batch(drawn[:_QUERIES], drawn[None]) for drawn in draws], -np.inf)
+        return self._descend(
+            logs, [Batch(drawn[:_QUERIES], drawn[None]) for drawn in draws], -np.inf
+        )
 
     def among_nearest(self, floor: FloatArray, threads: int) -> FloatArray:
         cells, logs = self._pool.cells, floor
         for _ in range(_NEAR_ROUNDS):
             # Rounded, so that the last bits of a weight cannot change who is nearest.
-            distance = ColumnDistance(self._table, self._is_free * np.exp(logs.round(2)), self._norm)
+            distance = ColumnDistance(
+                self._table, self._is_free * np.exp(logs.round(2)), self._norm
+            )
             searcher = Searcher(cells, distance, "auto", threads)
             asked = self._generator.choice(len(cells), (_NEAR_STEPS, _QUERIES), replace=False)
             _, nearest = searcher.all_nearest(cells[asked.ravel()], _NEAR_REFERENCES, threads)
-            logs = self._descend(logs, list(map(Batch, asked, nearest.reshape(*asked.shape, -1))), floor)
+            logs = self._descend(
+                logs, list(map(Batch, asked, nearest.reshape(*asked.shape, -1))), floor
+            )
         return logs
 
-    def _descend(self, logs: FloatArray, batches: list[Batch], floor: FloatArray | float) -> FloatArray:
+    def _descend(
+        self, logs: FloatArray, batches: list[Batch], floor: FloatArray | float
+    ) -> FloatArray:
         """Return the mean of the later half of Adam's iterates."""
         columns = ColumnDistance(self._table, np.ones(len(logs)), self._norm).metric.columns
         loss = SoftLoss(self._pool)
@@ -111,7 +122,9 @@ class _Learner:
         path = []
         for step, batch in enumerate(batches, start=1):
             metric = Metric(columns._replace(factors=self._is_free * np.exp(logs)), self._norm)
-            gradient = loss.gradient(metric, batch) + self._pull * (logs - logs[self._is_free].mean())
+            gradient = loss.gradient(metric, batch) + self._pull * (
+                logs - logs[self._is_free].mean()
+            )
             momentum += 0.1 * (gradient - momentum)
             scale += 0.01 * (gradient**2 - scale)
             move = momentum / (1 - 0.9**step) / (np.sqrt(scale / (1 - 0.99**step)) + 1e-8)

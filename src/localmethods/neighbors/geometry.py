@@ -70,10 +70,17 @@ def candidate_spaces(
 def _space(rows: Rows, settled: Geometry, ranking: Ranking, weights: FloatArray) -> Space:
     schema, metric = rows.table.schema, settled.metric
     first_rows = rows.numbers[rows.starts[:-1]] if metric == "precomputed" else None
-    distance = fit_distance(rows.table, metric, settled.metric_params, weights, settled.scale, first_rows)
+    distance = fit_distance(
+        rows.table, metric, settled.metric_params, weights, settled.scale, first_rows
+    )
     listed = weights.tolist()
     shown = dict(zip(schema.names, listed, strict=True)) if schema.is_named else listed
-    return Space(ranking, distance, weights, settled._replace(feature_weights=shown if distance.has_columns else None))
+    return Space(
+        ranking,
+        distance,
+        weights,
+        settled._replace(feature_weights=shown if distance.has_columns else None),
+    )
 
 
 def _best_metric(table: TrainingTable) -> str:

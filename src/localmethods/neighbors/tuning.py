@@ -12,6 +12,7 @@ from localmethods.neighbors.geometry import is_auto
 from localmethods.tables.rows import Rows, Sample
 
 AUTO_KS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200], float)
+_CLEAR_GAIN = 0.01
 
 
 class Trial(NamedTuple):
@@ -53,15 +54,30 @@ def choose(finder: Finder, rule: Rule, sample: Sample, trial: Trial, threads: in
     """Return the size and setting of least leave-one-out loss, all from one search."""
     cells = finder.rows.cells_of(sample.rows)
     (each,) = finder.collect(
-        cells, rule, lambda hoods: (trial.losses(hoods),), threads, sample.rows, trial.width, "Tuning"
+        cells,
+        rule,
+        lambda hoods: (trial.losses(hoods),),
+        threads,
+        sample.rows,
+        trial.width,
+        "Tuning",
     )
     table = np.einsum("q,qst->st", sample.masses / sample.masses.sum(), each)
-    setting, size = divmod(first_least((table * trial.handicaps).T.ravel()), len(rule.sizes))
+    setting, size = divmod(_first_least((table * trial.handicaps).T.ravel()), len(rule.sizes))
     sizes, losses = rule.named_sizes(), table[:, setting].tolist()
-    return Choice(sizes[size], trial.settings[setting], losses[size], dict(zip(sizes, losses, strict=True)))
+    return Choice(
+        sizes[size], trial.settings[setting], losses[size], dict(zip(sizes, losses, strict=True))
+    )
 
 
-def first_least(losses: FloatArray) -> int:
+def best_choice(choices: Sequence[Choice]) -> int:
+    """Return the position of the best, where the last is kept unless another is clearly better."""
+    losses = np.array([choice.loss for choice in choices])
+    losses[:-1] += _CLEAR_GAIN * np.abs(losses[:-1])
+    return _first_least(losses)
+
+
+def _first_least(losses: FloatArray) -> int:
     """Return the position of the first loss that is the least up to rounding."""
     least = np.fmin.reduce(losses)
     return int(np.argmax(losses <= least + 1e-9 * abs(least)))

@@ -54,7 +54,7 @@ class Distance:
     def finish(self, surrogates: FloatArray) -> FloatArray:
         """Return the distances for these surrogates."""
         roots = surrogates if self._power == 1 else surrogates ** (1 / self._power)
-        return roots * self._unit
+        return roots if self._unit == 1 else roots * self._unit
 
     def surrogate(self, distances: FloatArray) -> FloatArray:
         """Return the surrogates for these distances."""
@@ -83,7 +83,8 @@ class ColumnDistance(Distance):
         self._power = norm.power
         is_category = table.schema.is_category
         if norm.power != 1:
-            self._unit = _typical_gap(table.cells, factors, is_category)
+            gap = _typical_gap(table.cells, factors, is_category)
+            self._unit = gap if abs(norm.power * math.log2(gap)) > 64 else 1.0
         centers, spreads = np.zeros((2, len(factors)))
         is_incomplete = np.zeros(len(factors), bool)
         if not table.is_complete:

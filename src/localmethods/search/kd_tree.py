@@ -4,16 +4,25 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen, is_finite
-from localmethods.engine.building import BRANCH, Splitting, fill_nodes, split_nodes
-from localmethods.engine.lanes import WIDTH
+from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets
+from localmethods.engine.building import (
+    BRANCH,
+    Nodes,
+    Splitting,
+    empty_nodes,
+    fill_nodes,
+    leaf_size,
+    split_nodes,
+)
+from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.metrics import Numbers
 from localmethods.engine.threads import run_chunks
-from localmethods.engine.tree import LEAF, Tiles, Tree, empty_path, locate, search
+from localmethods.engine.tree import Tiles, Tree, empty_path, locate, search
 
-_ROWS_PER_TASK = 8192
+_SUBTREE_ROWS = 32_000
+_CELL_ROWS = 400
 _TILE_BYTES = 2**19
-_ROOT = np.zeros(1, np.int32)
+_ROOT = np.zeros(1, np.int64)
 
 
 class KDTree:
@@ -42,44 +51,25 @@ class KDTree:
             metric.columns.factors,
             np.full(n_columns, np.inf) if is_plain else metric.columns.caps,
             not (is_plain or is_finite(points)),
+            leaf_size(n_columns),
             np.arange(n_rows, dtype=np.int32),
             np.empty(n_rows, np.int32),
         )
-        levels = []
-        firsts = [0]
-        spans = np.array([[0, n_rows]], np.int32)
-        while len(spans):
-            sizes, cuts, children = _split_level(job, spans, threads)
-            levels.append((sizes, cuts, children))
-            firsts.append(firsts[-1] + len(spans))
-            nodes, lanes = np.nonzero(children == BRANCH)
-            children[nodes, lanes] = np.arange(firsts[-1], firsts[-1] + len(nodes))
-            spans = cuts[nodes[:, None], lanes[:, None] + [0, 1]]
-        coordinates = np.empty(points.size + WIDTH)
-        coordinates[points.size :] = 0.0
-        boxes = np.zeros((firsts[-1], n_columns, 2, WIDTH))
-        sizes, cuts, children = map(np.concatenate, zip(*levels, strict=True))
-        self.tree = Tree(job.rows, coordinates, sizes, cuts, children, boxes)
-        self.depth = len(levels)
-        for level in reversed(range(self.depth)):
-            self._fill_level(points, firsts[level], firsts[level + 1], threads)
-        self.smallest_chunk = 32 if is_tiled else max(4, 2**20 // points.size)
+        rows, parts = job.rows, _split(job, threads)
+        del job
+        self.tree = _assemble(points, rows, parts, threads)
+        self.smallest_chunk = 32 if is_tiled else max(16, 2**20 // points.size)
+        self._depth = _depth(self.tree.children)
         self._tiles = Tiles(_ROOT, n_rows)
         if is_tiled:
             size = _TILE_BYTES // (8 * n_columns)
-            below = children[cuts.max(axis=1) - cuts[:, 0] > size]
+            below = self.tree.children[self.tree.cuts.max(axis=1) - self.tree.cuts[:, 0] > size]
             self._tiles = Tiles(np.append(_ROOT, below[below >= 0]), size)
 
-    def _fill_level(self, points: FloatArray, first: int, stop: int, threads: int) -> None:
-        def fill(part: slice) -> None:
-            fill_nodes(self.tree, points, first + part.start, first + part.stop)
-
-        run_chunks(fill, stop - first, threads, smallest=32)
-
-    def homes(self, metric: Any, queries: FloatArray, to_leaf: bool = False) -> IntArray:
-        """Return a position in the tree's order that is near each query."""
+    def homes(self, metric: Any, queries: FloatArray, cell: int = _CELL_ROWS) -> IntArray:
+        """Return a position in the tree's order that is within about ``cell`` of each query's."""
         homes = np.empty(len(queries), np.int32)
-        locate(self.tree, metric, queries, self.depth if to_leaf else max(1, self.depth - 1), homes)
+        locate(self.tree, metric, queries, cell, homes)
         return homes
 
     def search(self, metric: Any, rule: Any, queries: FloatArray) -> int:
@@ -89,19 +79,62 @@ class KDTree:
             home = self.homes(metric, queries[len(queries) // 2, None])
             nearest_first = np.argsort(abs(self.tree.cuts[tiles.roots, 1] - home))
             tiles = tiles._replace(roots=tiles.roots[nearest_first])
-        return search(self.tree, metric, rule, queries, tiles, empty_path(self.depth))
+        return search(self.tree, metric, rule, queries, tiles, empty_path(self._depth))
 
 
-def _split_level(
-    job: Splitting, spans: IntArray, threads: int
-) -> tuple[IntArray, IntArray, IntArray]:
-    sizes = np.empty(len(spans), np.int32)
-    cuts = np.zeros((len(spans), WIDTH + 1), np.int32)
-    children = np.full((len(spans), WIDTH), LEAF, np.int32)
+def _split(job: Splitting, threads: int) -> list[Nodes]:
+    """Split large spans of rows one node at a time, and small ones whole, while they are cached."""
+    parts: list[Any] = []
+    spans = [(0, len(job.rows))]
 
-    def split(part: slice) -> None:
-        spreads = np.empty(len(job.factors))
-        split_nodes(job, spans[part], sizes[part], cuts[part], children[part], spreads)
+    def split(some: slice) -> None:
+        for at in range(done + some.start, done + some.stop):
+            start, stop = spans[at]
+            goes_deep = stop - start <= _SUBTREE_ROWS
+            nodes = empty_nodes(start, stop, goes_deep)
+            count = split_nodes(job, nodes, goes_deep, np.empty(len(job.factors)))
+            parts[at] = Nodes._make(each[:count].copy() for each in nodes)
 
-    run_chunks(split, len(spans), threads, smallest=_ROWS_PER_TASK * len(spans) // len(job.rows))
-    return sizes, cuts, children
+    while (done := len(parts)) < len(spans):
+        parts += [None] * (len(spans) - done)
+        run_chunks(split, len(spans) - done, threads, largest=1)
+        for _, cuts, children in parts[done:]:
+            lanes = np.flatnonzero(children[0] == BRANCH).tolist()
+            spans += [(int(cuts[0, lane]), int(cuts[0, lane + 1])) for lane in lanes]
+    return parts
+
+
+def _join(parts: list[Nodes], firsts: IntArray) -> Nodes:
+    """Number the nodes through. Each ``BRANCH`` stands for the next part that has no parent yet."""
+    sizes, cuts, children = map(np.concatenate, zip(*parts, strict=True))
+    children += (children > BRANCH) * np.repeat(firsts[:-1], np.diff(firsts))[:, None]
+    children[children == BRANCH] = firsts[1:-1]
+    return Nodes(sizes, cuts, children)
+
+
+def _assemble(points: FloatArray, rows: IntArray, parts: list[Nodes], threads: int) -> Tree:
+    firsts = offsets(np.array([len(part.sizes) for part in parts]))
+    nodes = parts[0] if len(parts) == 1 else _join(parts, firsts)
+    coordinates = np.empty(points.size + WIDTH)
+    coordinates[points.size :] = 0.0
+    tree = Tree(rows, coordinates, *nodes, aligned(len(nodes.sizes), points.shape[1], 2, WIDTH))
+    is_whole = [BRANCH not in part.children[0] for part in parts]
+    wholes = np.flatnonzero(is_whole)
+
+    def fill(some: slice) -> None:
+        for at in wholes[some]:
+            fill_nodes(tree, points, firsts[at], firsts[at + 1])
+
+    run_chunks(fill, len(wholes), threads, largest=1)
+    for at in reversed(range(len(parts))):
+        if not is_whole[at]:
+            fill_nodes(tree, points, firsts[at], firsts[at + 1])
+    return tree
+
+
+def _depth(children: IntArray) -> int:
+    depth, level = 0, _ROOT
+    while len(level):
+        below = children[level]
+        depth, level = depth + 1, below[below >= 0]
+    return depth

@@ -67,7 +67,7 @@ class Scan:
 
         def place(part: slice) -> None:
             homes[part] = self._guide.homes(
-                self._guide_metric, self._projection.leading(points[part]), to_leaf=True
+                self._guide_metric, self._projection.leading(points[part]), cell=1
             )
 
         run_chunks(place, len(points), threads, block, block)
@@ -79,7 +79,7 @@ class Scan:
         """Return a position in the order of the rows that is near each query."""
         with serial_blas():
             leading = self._projection.leading(queries)
-        return self._guide.homes(self._guide_metric, leading, to_leaf=True)
+        return self._guide.homes(self._guide_metric, leading, cell=1)
 
     def search(self, metric: Any, rule: Any, queries: FloatArray) -> int:
         """Apply the rule to the rows near each query, and return how many were measured."""

@@ -151,7 +151,7 @@ class Searcher:
         else:
             rule = rules.nearest(len(queries), k)
             self._search(rule, queries)
-            distances, rows = self.distance.finish(rule.distances[:, :k]), rule.rows[:, :k]
+            distances, rows = self.distance.finish(rule.distances)[:, :k], rule.rows[:, :k]
         if not distances[:, -1].max() < np.inf:
             raise ValueError(
                 "A distance is too large for a float. Rescale the data, or drop the outlier."

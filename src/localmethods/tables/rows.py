@@ -53,7 +53,7 @@ class Rows:
         weights: FloatArray | None,
     ) -> None:
         self.numbers, self.starts = sites
-        self.counts = counts = frozen(np.ascontiguousarray(counts))
+        self.counts = counts = frozen(counts)
         self.total = float(counts.sum())
         self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
         self.masses = counts if weights is None else frozen(counts * weights)
@@ -163,7 +163,7 @@ def read_training(
     if not merges:
         starts = np.arange(len(order) + 1, dtype=np.int32)
     cells = cells.take(order[starts[:-1]], axis=0)
-    repeats = repeats[order]
+    repeats = repeats if counts is None else repeats[order]
     relative = None
     if is_weighted:
         relative = weights[order] / weights.max()

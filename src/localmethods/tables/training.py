@@ -37,7 +37,7 @@ class TrainingTable:
         """Each column's range, mean and standard deviation."""
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
-        find_moments(self.cells, frozen(np.ascontiguousarray(self.counts)), result)
+        find_moments(self.cells, frozen(self.counts), result)
         return result
 
     def scaling(self, scale: str | None) -> Scaling:

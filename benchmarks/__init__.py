@@ -1,0 +1,1 @@
+"""Races against the peers. Run `python -m benchmarks` from the root of the repository."""

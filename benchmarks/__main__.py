@@ -1,0 +1,29 @@
+"""Runs the benchmarks, and exits with 1 if an answer is wrong or a limit is missed."""
+
+import argparse
+import sys
+
+from benchmarks import accuracy, memory, neighbors, racing, startup
+
+if __name__ == "__main__":
+    parts = {
+        "races": lambda: racing.run(
+            [race for race in neighbors.RACES if options.only in race.name]
+        ),
+        "startup": startup.run,
+        "memory": memory.run,
+        "accuracy": accuracy.run,
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument(
+        "--part", choices=parts, action="append", help="run this part (default: all)"
+    )
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="run the races whose name has this text"
+    )
+    options = parser.parse_args()
+    passed = True
+    for part in options.part or parts:
+        passed &= parts[part]()
+        print()
+    sys.exit(not passed)

@@ -1,0 +1,70 @@
+"""Lays out one prediction for a terminal: the row beside its nearest neighbours."""
+
+import shutil
+from typing import Any
+
+import polars as pl
+
+from localmethods.cli.terminal import print_lines, width_of
+from localmethods.cli.training import Job
+
+_MOST_NEIGHBORS = 8
+_MOST_COLUMNS = 15
+_MOST_CLASSES = 4
+_WIDEST_CELL = 20
+
+
+def print_card(job: Job, model: Any, query: pl.DataFrame, title: str) -> None:
+    """Print the answer for one row, how its neighbours voted, and as many of them as fit."""
+    lines = model.explain(query)
+    target = lines[lines.columns[4]]
+    if job.has_classes:
+        answer = f"{model.predict(query)[0]} (probability {model.predict_proba(query).max():.3f})"
+        votes = pl.DataFrame({"label": target, "vote": lines["vote"]}).group_by("label").sum()
+        leaders = votes.sort("vote", "label", descending=[True, False]).head(_MOST_CLASSES).rows()
+        tally = "vote " + ", ".join(f"{vote:.1%} {label}" for label, vote in leaders)
+    else:
+        lower, upper = map(_text, model.predict_interval(query)[0])
+        answer = f"{_text(model.predict(query)[0])} (90% interval {lower} to {upper})"
+        tally = f"range from {_text(target.min())} to {_text(target.max())}"
+    print_lines([[f"{title}: {job.target.name} = {answer}"]])
+    print_lines(
+        [
+            [
+                f"Its {lines.height:,} neighbours {tally}. Typicality {model.typicality(query)[0]:.2f}."
+            ],
+            [],
+        ]
+    )
+    table = _side_by_side(job, model, query, lines.head(_MOST_NEIGHBORS))
+    while len(table[0]) > 3 and width_of(table) > shutil.get_terminal_size().columns:
+        table = [line[:-1] for line in table]
+    print_lines([*table, ["In brackets: the column's share of the distance."], []])
+
+
+def _side_by_side(
+    job: Job, model: Any, query: pl.DataFrame, lines: pl.DataFrame
+) -> list[list[str]]:
+    names = job.features.columns
+    values, shares = lines.columns[-2 * len(names) : -len(names)], lines.columns[-len(names) :]
+    table = [
+        ["", "this row", *(f"row {job.row_numbers[row]}" for row in lines["row"])],
+        ["distance", "", *(f"{distance:.3g}" for distance in lines["distance"])],
+        ["vote", "", *(f"{vote:.1%}" for vote in lines["vote"])],
+        *(
+            [_text(name), "", *map(_text, lines[name])]
+            for name in lines.columns[4 : -2 * len(names)]
+        ),
+    ]
+    for at in (-model.feature_weights_).argsort(kind="stable")[:_MOST_COLUMNS]:
+        pairs = zip(lines[values[at]], lines[shares[at]], strict=True)
+        cells = [_text(value) + (f" ({share:.0%})" if share else "") for value, share in pairs]
+        table.append([_text(names[at]), _text(query[names[at]][0]), *cells])
+    return table
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"
+    text = "-" if value is None else str(value)
+    return text if len(text) <= _WIDEST_CELL + 4 else text[:_WIDEST_CELL] + "..."

@@ -1,0 +1,73 @@
+"""The `fit` command."""
+
+from typing import Any
+
+from localmethods.cli.options import Request, with_request
+
+_BAR = 24
+_MOST_COLUMNS = 30
+_SCORES = {
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "rmse": "RMS error",
+    "mae": "mean absolute error",
+}
+
+
+@with_request
+def fit(request: Request) -> None:
+    """Tune a model on TABLE, and show its settings, column weights and score."""
+    from localmethods.cli.terminal import print_lines
+    from localmethods.cli.training import prepare
+    from localmethods.progress import show_progress
+
+    job = prepare(request)
+    with show_progress():
+        model = job.fit()
+        scores = model.loo_scores_
+    kind = f"{len(model.classes_):,} classes" if job.has_classes else "a number"
+    rows, columns = job.features.shape
+    baseline = "class shares" if job.has_classes else "the mean"
+    print_lines(
+        [[f"Predicting {job.target.name} ({kind}) from {columns:,} columns of {rows:,} rows"]]
+    )
+    print_lines([[], ["Settings"], *_settings(model.best_params_)])
+    print_lines([[], ["Column weights"], *_weights(job.features.columns, model)])
+    lines = [["Leave-one-out", "model", f"baseline ({baseline})"]]
+    lines += [[f"  {_SCORES[name]}", *map(_figure, pair.values())] for name, pair in scores.items()]
+    print_lines([[], *lines])
+
+
+def _settings(params: dict[str, Any]) -> list[list[str]]:
+    shown = {
+        "neighbours": params["n_neighbors"],
+        "metric": params["metric"],
+        "votes": params["weights"],
+    }
+    if "degree" in params:
+        shown["local fit"] = (
+            f"linear, ridge {params['ridge']:g}" if params["degree"] else "constant"
+        )
+    else:
+        shown |= {name: f"{params[name]:g}" for name in ("smoothing", "sharpness")}
+    return [[f"  {name}", str(value)] for name, value in shown.items()]
+
+
+def _weights(names: list[str], model: Any) -> list[list[str]]:
+    weights = sorted(zip(names, model.feature_weights_, strict=True), key=lambda pair: -pair[1])
+    ranked = set(model.best_params_["ranked_columns"])
+    lines = [
+        [
+            f"  {name}",
+            f"{weight:.2f}",
+            "#" * round(_BAR * weight / weights[0][1]),
+            "(ranked)" * (name in ranked),
+        ]
+        for name, weight in weights[:_MOST_COLUMNS]
+    ]
+    rest = len(weights) - _MOST_COLUMNS
+    return [*lines, [f"  and {rest:,} more"]] if rest > 0 else lines
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e15 else f"{value:#.4g}"

@@ -1,0 +1,89 @@
+"""The arguments and options that commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from typer import Argument, Option
+
+
+class Task(StrEnum):
+    """What kind of answer is wanted."""
+
+    auto = "auto"
+    classify = "classify"
+    regress = "regress"
+
+
+Table = Annotated[Path, Argument(metavar="TABLE", help="The training table: CSV or TSV.")]
+New = Annotated[Path, Argument(metavar="NEW", help="The rows to answer for.")]
+Target = Annotated[str, Option("--target", "-t", metavar="COL", help="The column to predict.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write CSV to this file.")
+]
+TaskChoice = Annotated[Task, Option(help="Whether the target holds classes or quantities.")]
+Neighbors = Annotated[
+    int | None,
+    Option(
+        "--neighbors",
+        "-k",
+        min=1,
+        metavar="K",
+        help="Use textbook kNN with this k, and tune nothing.",
+    ),
+]
+Metric = Annotated[
+    str, Option(metavar="NAME", help="The distance, such as euclidean, manhattan or gower.")
+]
+Columns = Annotated[list[str] | None, Option(metavar="A,B", help="Use only these columns.")]
+Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Leave these columns out.")]
+Categorical = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Columns that are categories, whatever they look like."),
+]
+Decimal = Annotated[
+    str | None,
+    Option(metavar="MARK", help="The decimal mark, '.' or ',', where a file leaves it open."),
+]
+Dates = Annotated[
+    str | None,
+    Option(metavar="ORDER", help="The order of dates, dmy or mdy, where a file leaves it open."),
+]
+Encoding = Annotated[
+    str, Option(metavar="NAME", help="The files' encoding, such as cp1252 or utf-16.")
+]
+
+
+class Request(NamedTuple):
+    """How to read the training table and what to fit. Each field is an argument or option."""
+
+    table: Table
+    target: Target
+    task: TaskChoice = Task.auto
+    neighbors: Neighbors = None
+    metric: Metric = "auto"
+    columns: Columns = None
+    ignore: Ignore = None
+    categorical: Categorical = None
+    decimal: Decimal = None
+    dates: Dates = None
+    encoding: Encoding = "utf-8"
+
+
+def with_request(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of `Request` in place of a command's first parameter."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        request = Request._make(given.pop(name) for name in Request._fields)
+        command(request, **given)
+
+    shared = list(inspect.signature(Request).parameters.values())
+    own = list(inspect.signature(command).parameters.values())[1:]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*shared[:2], *own, *shared[2:]]]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,64 @@
+"""The `predict` command."""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+from localmethods.cli.options import New, Output, Request, with_request
+
+
+@with_request
+def predict(
+    request: Request,
+    new: New,
+    output: Output = None,
+    level: Annotated[float, Option(help="The share of rows that an interval should hold.")] = 0.9,
+    typicality: Annotated[
+        bool, Option("--typicality", help="Add a column that is near 0 for rows far from TABLE's.")
+    ] = False,
+) -> None:
+    """Tune a model on TABLE, and predict the target for each row of NEW.
+
+    Writes NEW's columns, the prediction, and each class's probability or an interval: as CSV to a
+    pipe or a file, and as a table on a terminal.
+    """
+    import polars as pl
+
+    from localmethods.cli.training import prepare
+    from localmethods.cli.writing import write_table
+    from localmethods.decisions.calibration import check_level
+    from localmethods.decisions.explanation import free_name
+    from localmethods.progress import show_progress
+
+    check_level(level)
+    job = prepare(request)
+    rows = job.read_new(new)
+    with show_progress():
+        model = job.fit()
+        answers = (
+            _classes(model, rows.values) if job.has_classes else _numbers(model, rows.values, level)
+        )
+        if typicality:
+            answers["typicality"] = model.typicality(rows.values)
+    added = [
+        pl.Series(free_name(name, rows.text.columns), values) for name, values in answers.items()
+    ]
+    write_table(rows.text.hstack(added), output, keep=[column.name for column in added])
+
+
+def _classes(model: Any, rows: Any) -> dict[str, Any]:
+    probabilities = model.predict_proba(rows)
+    predictions = model.classes_[probabilities.argmax(axis=1)]
+    # Only a close vote needs the neighbours again, for the rule on ties.
+    is_close = (probabilities > probabilities.max(axis=1, keepdims=True) - 1e-6).sum(axis=1) > 1
+    if is_close.any():
+        predictions[is_close] = model.predict(rows.filter(is_close))
+    by_class = zip(model.classes_, probabilities.T, strict=True)
+    return {"prediction": predictions.tolist()} | {
+        f"p_{label}": column for label, column in by_class
+    }
+
+
+def _numbers(model: Any, rows: Any, level: float) -> dict[str, Any]:
+    lower, upper = model.predict_interval(rows, level).T
+    return {"prediction": model.predict(rows), "lower": lower, "upper": upper}

@@ -1,0 +1,144 @@
+"""From the user's files to a fitted model and the rows to ask it about."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+import localmethods
+from localmethods.cli.options import Request, Task
+from localmethods.cli.reading import TableFile, identifier_columns, read_table
+from localmethods.cli.terminal import note
+from localmethods.tables.schema import listed
+
+_MOST_NUMBERED_CLASSES = 10
+_FEWEST_ROWS_PER_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Job:
+    """The training rows that have a target, and the columns to predict it from."""
+
+    request: Request
+    file: TableFile
+    features: pl.DataFrame
+    target: pl.Series
+    row_numbers: pl.Series
+    """Where each stood among the rows of the file, counting from 1."""
+    has_classes: bool
+
+    def fit(self) -> Any:
+        """Return the fitted estimator."""
+        k = self.request.neighbors
+        if k is not None and k > len(self.target):
+            raise ValueError(f"-k {k} is more than the {len(self.target):,} training rows.")
+        estimator = localmethods.KNNClassifier if self.has_classes else localmethods.KNNRegressor
+        # The reader has already told text from numbers.
+        labels = [column.name for column in self.features if column.dtype == pl.String]
+        model = estimator(k or "auto", metric=self.request.metric, categorical=labels)
+        return model.fit(self.features, self.target)
+
+    def read_new(self, path: Path) -> TableFile:
+        """Read the rows to answer for, as the training table was read."""
+        used = self.features.columns
+        unused = set(self.file.text.columns) - set(used)
+        new = _read(path, self.request, like=self.file.without(unused))
+        if absent := [name for name in used if name not in new.text.columns]:
+            raise ValueError(
+                f"{path} lacks {listed(absent)}, which {self.file.path} has. Add what is missing "
+                "(empty cells will do), or leave it out with --ignore."
+            )
+        _refuse_infinity(new, used)
+        return new
+
+
+def prepare(request: Request) -> Job:
+    """Read the training table, and say what was left out of it."""
+    file = _read(request.table, request, categorical=_names(request.categorical))
+    target = file.values[file.column(request.target)]
+    has_target = target.is_not_null()
+    if not has_target.any():
+        raise ValueError(
+            f"Column {target.name!r} of {file.path} is empty: there is nothing to learn."
+        )
+    if not has_target.all():
+        note(
+            f"Left out {target.null_count():,} of {len(target):,} rows, which have no {target.name!r}."
+        )
+    names = _feature_names(file, request, target.name)
+    _refuse_infinity(file, [*names, target.name])
+    features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
+    target = target.filter(has_target)
+    has_classes = _holds_classes(target, request.task)
+    if has_classes and target.dtype.is_float():
+        target = target.cast(pl.String)
+    return Job(request, file, features, target, has_target.arg_true() + 1, has_classes)
+
+
+def _read(path: Path, request: Request, **settings: Any) -> TableFile:
+    file = read_table(
+        path, decimal=request.decimal, dates=request.dates, encoding=request.encoding, **settings
+    )
+    for text in file.notes:
+        note(text)
+    return file
+
+
+def _names(given: list[str] | None) -> list[str]:
+    return [name for group in given or () for name in group.split(",") if name.strip()]
+
+
+def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
+    chosen, ignored = (
+        set(map(file.column, _names(each))) for each in (request.columns, request.ignore)
+    )
+    names = [
+        name
+        for name in file.text.columns
+        if name not in {target, *ignored} and (name in chosen or not chosen)
+    ]
+    if not chosen and (
+        identifiers := [name for name in identifier_columns(file.values) if name in names]
+    ):
+        note(
+            f"Left out {listed(identifiers)}, which only identifies rows. To use it, name it in --columns."
+        )
+        names = [name for name in names if name not in identifiers]
+    names = [name for name in names if file.values[name].null_count() < file.values.height]
+    if not names:
+        raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
+    return names
+
+
+def _refuse_infinity(file: TableFile, names: list[str]) -> None:
+    for column in (file.values[name] for name in names):
+        if column.dtype.is_float() and len(rows := column.is_infinite().arg_true()):
+            raise ValueError(
+                f"{file.path}, line {file.lines[rows[0]]}: column {column.name!r} holds infinity. "
+                "Replace it with a number, or leave the cell empty."
+            )
+
+
+def _holds_classes(target: pl.Series, task: Task) -> bool:
+    is_label = target.dtype in (pl.String, pl.Boolean)
+    if not (is_label or target.dtype.is_numeric()):
+        raise ValueError(
+            f"The target {target.name!r} holds dates. Turn them into numbers, or name the column in "
+            "--categorical to predict them as classes."
+        )
+    if task == Task.regress and target.dtype == pl.String:
+        raise ValueError(
+            f"--task regress needs numbers, but {target.name!r} holds text such as {target[0]!r}."
+        )
+    if task != Task.auto or is_label:
+        return task != Task.regress
+    count = target.n_unique()
+    if target.dtype.is_integer() and count <= min(
+        _MOST_NUMBERED_CLASSES, max(2, len(target) / _FEWEST_ROWS_PER_CLASS)
+    ):
+        note(
+            f"Taking the {count} values of {target.name!r} as classes. For a quantity, pass --task regress."
+        )
+        return True
+    return False
