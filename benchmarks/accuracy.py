@@ -84,9 +84,8 @@ def _one_split(X: Any, y: Any, has_classes: bool, seed: int) -> list[float]:
 def run() -> bool:
     """Print a Markdown table, and return whether loss and coverage were within their limits."""
     warnings.filterwarnings("ignore", "Categories not seen")
-    print(
-        "| Table: target | Rows | Classes | Ours | Boosting | Coverage at 90% |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("| Table: target | Rows | Classes | Ours | Boosting | Coverage at 90% |")
+    print("|---|--:|--:|--:|--:|--:|")
     results = []
     for source in [*REGRESSIONS, *CLASSIFICATIONS]:
         X, y = real_table(*source)

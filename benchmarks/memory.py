@@ -46,9 +46,8 @@ def _measure(
 
 def run() -> bool:
     """Print a Markdown table, and return whether every peak was within its allowance."""
-    print(
-        "| Job, on 5,000,000 rows and 500,000 queries | Time | Peak MB | Allowed MB |\n|---|--:|--:|--:|"
-    )
+    print("| Job, on 5,000,000 rows and 500,000 queries | Time | Peak MB | Allowed MB |")
+    print("|---|--:|--:|--:|")
     passed = True
     for name, job in [
         ("`NeighborIndex`, k = 10", _search),
@@ -60,7 +59,8 @@ def run() -> bool:
             seconds, peak, allowed = in_new_process(_measure, job, n_columns, _ROWS)
             passed &= peak <= allowed
             print(
-                f"| {name}; {n_columns} columns | {duration(seconds)} | {peak:.0f}{' OVER' * (peak > allowed)} | {allowed:.0f} |",
+                f"| {name}; {n_columns} columns | {duration(seconds)} "
+                f"| {peak:.0f}{' OVER' * (peak > allowed)} | {allowed:.0f} |",
                 flush=True,
             )
     return passed

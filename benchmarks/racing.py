@@ -23,7 +23,7 @@ class Timed(NamedTuple):
 
 
 class Race(NamedTuple):
-    """One job. ``ours`` and ``theirs`` take what ``data`` returns, and give answers to ``check``."""
+    """One job. Both sides take what ``data`` returns, and give their answers to ``check``."""
 
     name: str
     peer: str

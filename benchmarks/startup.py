@@ -46,6 +46,7 @@ def run() -> bool:
             is_met = seconds <= limit * unit
             passed &= is_met
             print(
-                f"| {name} | {duration(seconds)} | {seconds / unit:.2f}{' MISSED' * (not is_met)} | {limit} |"
+                f"| {name} | {duration(seconds)} "
+                f"| {seconds / unit:.2f}{' MISSED' * (not is_met)} | {limit} |"
             )
     return passed

@@ -35,6 +35,11 @@ def ranges(starts: IntArray, sizes: IntArray) -> IntArray:
     return positions
 
 
+def sum_by(groups: IntArray, values: FloatArray, n_groups: int = 0) -> FloatArray:
+    """Return the total of the values in each numbered group."""
+    return np.bincount(groups, values, n_groups).astype(np.float64, copy=False)
+
+
 def scattered(size: int) -> FloatArray:
     """Return one position in each of ``size`` equal parts of [0, 1), with no regular stride."""
     steps = np.arange(size)

@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
 
+import gc
 import sys
 import warnings
 
@@ -42,7 +43,18 @@ def _note(text: str) -> None:
     note(text)
 
 
-def main(arguments: list[str] | None = None) -> None:
+def main() -> None:
+    """Run the command that the process was given."""
+    # Imports make a great many objects that live on. Sifting them for garbage again and again, and
+    # once more at exit, would take a third of a short run.
+    gc.set_threshold(1_000_000)
+    try:
+        run(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def run(arguments: list[str]) -> None:
     """Run a command. A warning becomes a note, said once, and bad input one line of error."""
     said = set()
 

@@ -25,17 +25,11 @@ def print_card(job: Job, model: Any, query: pl.DataFrame, title: str) -> None:
         tally = "vote " + ", ".join(f"{vote:.1%} {label}" for label, vote in leaders)
     else:
         lower, upper = map(_text, model.predict_interval(query)[0])
-        answer = f"{_text(model.predict(query)[0])} (90% interval {lower} to {upper})"
+        answer = f"{_text(model.predict(query)[0])} (90%: {lower} to {upper})"
         tally = f"range from {_text(target.min())} to {_text(target.max())}"
+    typicality = model.typicality(query)[0]
     print_lines([[f"{title}: {job.target.name} = {answer}"]])
-    print_lines(
-        [
-            [
-                f"Its {lines.height:,} neighbours {tally}. Typicality {model.typicality(query)[0]:.2f}."
-            ],
-            [],
-        ]
-    )
+    print_lines([[f"Its {lines.height:,} neighbours {tally}. Typicality {typicality:.2f}."], []])
     table = _side_by_side(job, model, query, lines.head(_MOST_NEIGHBORS))
     while len(table[0]) > 3 and width_of(table) > shutil.get_terminal_size().columns:
         table = [line[:-1] for line in table]

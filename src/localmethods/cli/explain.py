@@ -47,7 +47,8 @@ def explain(
             print_card(job, model, rows[number - 1], f"Row {number} of {new}")
         if not row and len(numbers) > _ROWS_ON_TERMINAL:
             note(
-                f"Showing {_ROWS_ON_TERMINAL} of {len(numbers):,} rows. Pass --row N for another, or -o FILE for all."
+                f"Showing {_ROWS_ON_TERMINAL} of {len(numbers):,} rows. "
+                "Pass --row N for another, or -o FILE for all."
             )
         return
     with show_progress():

@@ -64,7 +64,8 @@ def prepare(request: Request) -> Job:
         )
     if not has_target.all():
         note(
-            f"Left out {target.null_count():,} of {len(target):,} rows, which have no {target.name!r}."
+            f"Left out {target.null_count():,} of {len(target):,} rows, "
+            f"which have no {target.name!r}."
         )
     names = _feature_names(file, request, target.name)
     _refuse_infinity(file, [*names, target.name])
@@ -102,7 +103,8 @@ def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
         identifiers := [name for name in identifier_columns(file.values) if name in names]
     ):
         note(
-            f"Left out {listed(identifiers)}, which only identifies rows. To use it, name it in --columns."
+            f"Left out {listed(identifiers)}, which only identifies rows. "
+            "To use it, name it in --columns."
         )
         names = [name for name in names if name not in identifiers]
     names = [name for name in names if file.values[name].null_count() < file.values.height]
@@ -124,8 +126,8 @@ def _holds_classes(target: pl.Series, task: Task) -> bool:
     is_label = target.dtype in (pl.String, pl.Boolean)
     if not (is_label or target.dtype.is_numeric()):
         raise ValueError(
-            f"The target {target.name!r} holds dates. Turn them into numbers, or name the column in "
-            "--categorical to predict them as classes."
+            f"The target {target.name!r} holds dates. Turn them into numbers, or name the column "
+            "in --categorical to predict them as classes."
         )
     if task == Task.regress and target.dtype == pl.String:
         raise ValueError(
@@ -138,7 +140,8 @@ def _holds_classes(target: pl.Series, task: Task) -> bool:
         _MOST_NUMBERED_CLASSES, max(2, len(target) / _FEWEST_ROWS_PER_CLASS)
     ):
         note(
-            f"Taking the {count} values of {target.name!r} as classes. For a quantity, pass --task regress."
+            f"Taking the {count} values of {target.name!r} as classes. "
+            "For a quantity, pass --task regress."
         )
         return True
     return False

@@ -30,7 +30,7 @@ class Scores:
 
     def share_at_least(self, scores: FloatArray) -> FloatArray:
         """Return the share of training rows whose score is at least each of these."""
-        return 1 - self._below[np.searchsorted(self._sorted, scores)]
+        return 1 - self._below[np.searchsorted(self._sorted, scores)]  # type: ignore[no-any-return]
 
     def bound(self, level: float, optimism: float = 0.0) -> float:
         """Return a score that a new row stays within with this probability, or infinity.
@@ -41,7 +41,7 @@ class Scores:
         if rank > self.size + 1e-9:
             return np.inf
         share = min((rank + optimism) / self.size, 1.0)
-        return float(self._sorted[max(np.searchsorted(self._below, share - 1e-12) - 1, 0)])
+        return float(self._sorted[max(int(np.searchsorted(self._below, share - 1e-12)) - 1, 0)])
 
 
 def compare(

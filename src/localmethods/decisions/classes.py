@@ -57,7 +57,7 @@ class ClassTarget:
     def tally(
         self, hoods: Neighborhoods, some: IntArray | None = None, by_distance: bool = False
     ) -> FloatArray:
-        """Return each class's votes, or votes times distances, in all neighbourhoods or ``some``."""
+        """Return each class's votes, or votes times distances, in all hoods or ``some``."""
         cuts = hoods.cuts if some is None else hoods.some_cuts(some)
         totals = np.zeros((len(self.classes), len(cuts.ends)))
         tally_classes(hoods.found, cuts, self._by_site, by_distance, totals)
@@ -107,7 +107,7 @@ class ClassTarget:
         columns: IntArray,
         rounds: int,
     ) -> None:
-        """Let the next neighbours settle what is still tied. ``columns`` place hoods in ``is_best``."""
+        """Let the next neighbours settle ties. ``columns`` place the hoods in ``is_best``."""
         tied = some[(is_best[:, columns[some]].sum(axis=0) > 1) & (hoods.cuts.sizes[some] > 0)]
         if not rounds or not len(tied):
             return
@@ -123,7 +123,7 @@ class ClassTarget:
 
     def decision_losses(self, truth: IntArray, decisions: IntArray) -> FloatArray:
         """Return the cost of each decision, which is 1 for an error unless costs were given."""
-        return (truth != decisions) * 1.0 if self.costs is None else self.costs[truth, decisions]  # type: ignore[no-any-return]
+        return (truth != decisions) * 1.0 if self.costs is None else self.costs[truth, decisions]
 
 
 def _class_weights_by_site(rows: Rows, codes: IntArray) -> ClassWeights:

@@ -1,4 +1,4 @@
-"""Losses for a numeric target, and the value that minimises each under a neighbourhood's weights."""
+"""Losses for a numeric target, and the value that minimises each in a neighbourhood."""
 
 from collections.abc import Callable
 from numbers import Real
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray
+from localmethods.arrays import FloatArray, IntArray, sum_by
 from localmethods.engine.rules import sort_runs
 from localmethods.engine.votes import write_quantiles
 
@@ -66,7 +66,7 @@ class UserLoss(NamedTuple):
             # The search may stray outside the function's domain, as below 0 for a logarithm.
             with np.errstate(all="ignore"):
                 losses = lists.weights * self(lists.values, guesses[owners])
-            return np.bincount(owners, np.where(np.isnan(losses), np.inf, losses), len(sizes))
+            return sum_by(owners, np.where(np.isnan(losses), np.inf, losses), len(sizes))
 
         grid = lists.quantiles(_GRID).T
         span = grid[-1] - grid[0]

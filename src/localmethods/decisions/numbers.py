@@ -108,4 +108,4 @@ class NumberTarget:
             return self.summarize(hoods, fitting, loss.minimize)
         if fitting.design is None:
             return self.means(hoods)
-        return self.linear_fits(hoods, fitting.design, [fitting.ridge])[0, :, 0]  # type: ignore[no-any-return]
+        return self.linear_fits(hoods, fitting.design, [fitting.ridge])[0, :, 0]

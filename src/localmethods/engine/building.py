@@ -39,7 +39,7 @@ def empty_nodes(start: int, stop: int, goes_deep: bool) -> Nodes:
     Of n rows, at most n / 33 nodes have only leaves, n / 15 are full, and n / 280 are neither.
     """
     room = 1 + goes_deep * (stop - start) // 9
-    cuts = np.zeros((room, WIDTH + 1), np.int32)
+    cuts = np.zeros((room, WIDTH + 1), np.int64)
     cuts[0, :2] = start, stop
     return Nodes(np.empty(room, np.int32), cuts, np.empty((room, WIDTH), np.int64))
 
@@ -135,7 +135,7 @@ def _divide(job: Splitting, edges: IntArray, kinds: IntArray, spreads: FloatArra
                 part, largest = lane, edges[lane + 1] - edges[lane]
         if part < 0:
             break
-        start, stop = np.int64(edges[part]), np.int64(edges[part + 1])
+        start, stop = edges[part], edges[part + 1]
         column, pivot = _choose_split(job, start, stop, spreads)
         # One missing value in a box voids its bound in that column, so they go apart first.
         middle, threshold = stop, np.inf if job.has_missing and column >= 0 else pivot
@@ -187,7 +187,7 @@ def fill_nodes(tree: Tree, points: FloatArray, first_node: int, stop_node: int) 
             store(tree.boxes[node], at, filled(0.0))
         for lane in range(tree.sizes[node]):
             child = tree.children[node, lane]
-            start = np.int64(tree.cuts[node, lane])
+            start = tree.cuts[node, lane]
             size = tree.sizes[child] if child >= 0 else tree.cuts[node, lane + 1] - start
             for column in range(n_columns):
                 low, high, missing = np.inf, -np.inf, 0

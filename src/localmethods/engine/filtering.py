@@ -100,13 +100,13 @@ def _may_matter(
     """Write, for each query of the group, the bits of the rows that no stage rules out."""
     start = load(panel, lane)
     sums = (start, start, start, start, start, start)
-    at = np.uint64(1)
+    at = 1
     for end in ends:
-        while at < np.uint64(end):
-            sums = _add_products(sums, load(panel, np.int64(at) * PANEL + lane), group[at])
-            at += np.uint64(1)
-        a, b, c, d, e, f = _add_products(sums, load(panel, np.int64(at) * PANEL + lane), group[at])
-        at += np.uint64(1)
+        while at < end:
+            sums = _add_products(sums, load(panel, at * PANEL + lane), group[np.uint64(at)])
+            at += 1
+        a, b, c, d, e, f = _add_products(sums, load(panel, at * PANEL + lane), group[np.uint64(at)])
+        at += 1
         a, b, c = a >= floors[0], b >= floors[1], c >= floors[2]
         d, e, f = d >= floors[3], e >= floors[4], f >= floors[5]
         if not bits(a | b | c | d | e | f):
@@ -133,18 +133,16 @@ def scan(sketches: Sketches, metric: Any, rule: Any, probes: Probes, visits: Int
     for query in range(len(probes.points)):
         _set_floor(probes, query // GROUP, query % GROUP, rule.reach(query) * sketches.unit)
     for visit in range(len(visits)):
-        tile, group = np.int64(visits[visit, 0]), np.int64(visits[visit, 1])
+        first, group = visits[visit, 0] * TILE, visits[visit, 1]
         sketch, floors = probes.groups[group], probes.floors[group]
-        for start in range(
-            tile * TILE * PANEL, min((tile + 1) * TILE, len(panels)) * PANEL, SINGLE_WIDTH
-        ):
+        for start in range(first * PANEL, min(first + TILE, len(panels)) * PANEL, SINGLE_WIDTH):
             panel = panels[np.uint64(start) // np.uint64(PANEL)]
             if not _may_matter(panel, start % PANEL, sketch, sketches.stage_ends, floors, hits):
                 continue
             for member in range(GROUP):
                 query, pending = group * GROUP + member, hits[member]
                 while pending:
-                    row = np.int64(sketches.rows[start + lowest_bit(pending)])
+                    row = sketches.rows[start + lowest_bit(pending)]
                     pending &= pending - 1
                     distance = metric.measure(Row(sketches.points[row]), probes.points[query])
                     measured += 1

@@ -38,7 +38,7 @@ def aligned(*shape: int) -> FloatArray:
     """Return an empty array that begins on a cache line, so that no load straddles two."""
     size = math.prod(shape)
     spare = np.empty(size + 8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare)) % 64 // 8
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64 // 8
     return spare[start : start + size].reshape(shape)
 
 
@@ -123,7 +123,7 @@ def _lower_lowest_bit(emit: Emitter, value: Any) -> Any:
 @lowered(_lower_lowest_bit, returns=lambda value: value)
 def lowest_bit(value: int) -> int:
     """Return the position of the lowest bit that is set."""
-    return (value & -value).bit_length() - 1
+    return int(value & -value).bit_length() - 1
 
 
 def _lower_minimum(emit: Emitter, a: Any, b: Any) -> Any:
@@ -195,7 +195,7 @@ def _intrinsic(name: str) -> Callable[..., Any]:
     return lambda emit, *operands: emit.intrinsic(name, operands)
 
 
-for _operator, _lower in {
+_ARITHMETIC: dict[Any, Callable[..., Any]] = {
     operator.add: _instruction("fadd"),
     operator.sub: _instruction("fsub"),
     operator.mul: _instruction("fmul"),
@@ -204,7 +204,8 @@ for _operator, _lower in {
     operator.or_: _instruction("or_"),
     operator.pow: _intrinsic("pow"),
     abs: _intrinsic("fabs"),
-}.items():
+}
+for _operator, _lower in _ARITHMETIC.items():
     elementwise(_lower, lanes_only=True)(_operator)
 
 for _comparator, _symbol in {

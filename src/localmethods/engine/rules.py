@@ -1,8 +1,8 @@
 """What a search does with the rows that it meets.
 
 A rule tells the search how far it still cares to look (``reach``), takes the rows found within
-that (``take``, ``take_hits``), and says how many copies of one point can matter to it (``most_copies``).
-All distances here are the metric's surrogate.
+that (``take``, ``take_hits``), and says how many copies of one point can matter to it
+(``most_copies``). All distances here are the metric's surrogate.
 """
 
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ def _take_each(rule: Any, query: int, hits: Hits) -> None:
     while pending:
         lane = np.uint64(lowest_bit(pending))
         pending &= pending - 1
-        rule.take(query, np.int64(hits.rows[np.uint64(hits.start) + lane]), hits.distances[lane])
+        rule.take(query, hits.rows[np.uint64(hits.start) + lane], hits.distances[lane])
 
 
 @inlined
@@ -100,7 +100,7 @@ class Nearest(NamedTuple):
         while pending:
             lane = np.uint64(lowest_bit(pending))
             pending &= pending - 1
-            row = np.int64(hits.rows[np.uint64(hits.start) + lane])
+            row = hits.rows[np.uint64(hits.start) + lane]
             distances, rows = _inserted(distances, rows, hits.distances[lane], row)
         store(self.distances, query * WIDTH, distances)
         store(self.rows, query * WIDTH, rows)

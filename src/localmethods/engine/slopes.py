@@ -26,7 +26,7 @@ class Design(NamedTuple):
         gap = row[column] - query[column]
         if self.is_category[at]:
             gap = abs(gap) > 0
-        return gap * self.factors[at] if gap == gap else 0.0  # type: ignore[no-any-return]
+        return gap * self.factors[at] if gap == gap else 0.0
 
 
 class SiteTargets(NamedTuple):

@@ -40,7 +40,7 @@ class Tree(NamedTuple):
     rows: IntArray
     """The row numbers in tree order."""
     coordinates: FloatArray
-    """The leaves' points in that order, transposed ``WIDTH`` rows at a time, then ``WIDTH`` of padding."""
+    """The leaves' points in that order, transposed ``WIDTH`` rows at a time, then padding."""
     sizes: IntArray
     """Each node's number of children."""
     cuts: IntArray
@@ -129,7 +129,7 @@ def search(
     for turn in range(len(tiles.roots) * len(queries)):
         query = turn % len(queries)
         point = queries[query]
-        node = np.int64(tiles.roots[turn // len(queries)])
+        node = tiles.roots[turn // len(queries)]
         depth = 0
         is_whole = tree.cuts[node, tree.sizes[node]] - tree.cuts[node, 0] <= tiles.size
         bounds = _bounds(tree, metric, node, point)
@@ -162,7 +162,7 @@ def search(
             while leaves:
                 lane = lowest_bit(leaves)
                 leaves &= leaves - 1
-                start = np.int64(tree.cuts[node, lane])
+                start = tree.cuts[node, lane]
                 size = tree.cuts[node, lane + 1] - start
                 wanted = (
                     min(size, rule.most_copies()) if tree.children[node, lane] == COPIES else size

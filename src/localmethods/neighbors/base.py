@@ -90,7 +90,8 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments as they are, which is all that scikit-learn allows."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Learn the table's columns, index its rows, and tune whatever was left open.
@@ -169,7 +170,7 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         return Rule(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
 
     def _move_to(self, space: Space) -> None:
-        vars(self).pop("_finder", None)  # Two indexes at once would raise the peak of memory.
+        self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
         self._ranking = space.ranking
         self._finder = Finder(self._rows, space.distance, self.index, self._threads)
 
@@ -319,7 +320,7 @@ class LocalEstimator(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         return (distances, numbers) if return_distance else numbers
 
     def _in_table_order(self, values: AnyArray, dropped: Any) -> AnyArray:
-        """Return values for the training rows in the user's order, with ``dropped`` for weight 0."""
+        """Return the training rows' values in the user's order, and ``dropped`` for weight 0."""
         result = np.empty((self._n_given, *values.shape[1:]), values.dtype)
         if self._n_given > len(values):
             result = np.full(result.shape, dropped, np.result_type(values, np.array(dropped)))

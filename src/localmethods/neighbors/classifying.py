@@ -71,9 +71,9 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         boosts = [np.maximum(_RARE / len(t.classes) / t.frequencies, 1.0) for t in self._targets]
         if all(boost.max() == 1 for boost in boosts):
             return None
-        return np.max(
+        return np.max(  # type: ignore[no-any-return]
             [boost[t.codes] for boost, t in zip(boosts, self._targets, strict=True)], axis=0
-        )  # type: ignore[no-any-return]
+        )
 
     def _lesson(self) -> Lesson:
         weights = None
@@ -205,12 +205,18 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         return self._per_target(scores)
 
     def _describer(self, hoods: Neighborhoods) -> Describer:
+        # What a vote for each class is worth once weights, smoothing and sharpness have acted.
+        first = self._targets[0]
+        totals = first.tally(hoods)
+        worth = first.probabilities(totals, self._voting) / np.where(totals > 0, totals, np.inf)
+        worth *= first.class_weights[:, None]
+
         def describe(members: Members) -> dict[str, AnyArray]:
             codes = [target.codes[members.rows] for target in self._targets]
             labels = [t.classes[each] for t, each in zip(self._targets, codes, strict=True)]
             columns = dict(zip(target_names(self._target_names), labels, strict=True))
             if len(codes) == 1:
-                columns["vote"] = members.votes * self._targets[0].class_weights[codes[0]]
+                columns["vote"] = members.votes * worth[codes[0], members.hoods]
             return columns
 
         return describe

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, BoolArray, FloatArray
+from localmethods.arrays import AnyArray, FloatArray
 from localmethods.engine.metrics import Metric, Squares, Sum
 from localmethods.engine.threads import report
 from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
@@ -61,7 +61,7 @@ def learn_factors(
     if len(pool.cells) < _FEWEST_ROWS or np.count_nonzero(units) < 2:
         return [units]
     table = _standardize(pool.cells, rows.table, units)
-    learner = _Learner(pool, table, units > 0, power, _PULL / rows.total, generator)
+    learner = _Learner(pool, table, np.sign(units), power, _PULL / rows.total, generator)
     equal = np.full(len(units), np.log(4 / np.count_nonzero(units) ** (0.5 / power)))
     learned = learner.among_random(equal)
     if len(units) > _WIDE_COLUMNS:
@@ -80,12 +80,12 @@ class _Learner:
         self,
         pool: Pool,
         table: TrainingTable,
-        is_free: BoolArray,
+        varies: FloatArray,
         power: float,
         pull: float,
         generator: np.random.Generator,
     ) -> None:
-        self._pool, self._table, self._is_free = pool, table, is_free
+        self._pool, self._table, self._varies = pool, table, varies
         self._norm = Sum() if power == 1 else Squares()
         self._pull, self._generator = pull, generator
 
@@ -101,9 +101,7 @@ class _Learner:
         cells, logs = self._pool.cells, floor
         for _ in range(_NEAR_ROUNDS):
             # Rounded, so that the last bits of a weight cannot change who is nearest.
-            distance = ColumnDistance(
-                self._table, self._is_free * np.exp(logs.round(2)), self._norm
-            )
+            distance = ColumnDistance(self._table, self._varies * np.exp(logs.round(2)), self._norm)
             searcher = Searcher(cells, distance, "auto", threads)
             asked = self._generator.choice(len(cells), (_NEAR_STEPS, _QUERIES), replace=False)
             _, nearest = searcher.all_nearest(cells[asked.ravel()], _NEAR_REFERENCES, threads)
@@ -121,9 +119,9 @@ class _Learner:
         momentum, scale = np.zeros((2, len(logs)))
         path = []
         for step, batch in enumerate(batches, start=1):
-            metric = Metric(columns._replace(factors=self._is_free * np.exp(logs)), self._norm)
+            metric = Metric(columns._replace(factors=self._varies * np.exp(logs)), self._norm)
             gradient = loss.gradient(metric, batch) + self._pull * (
-                logs - logs[self._is_free].mean()
+                logs - np.average(logs, weights=self._varies)
             )
             momentum += 0.1 * (gradient - momentum)
             scale += 0.01 * (gradient**2 - scale)

@@ -46,7 +46,7 @@ class ErrorModel:
     def _scales(
         self, cells: FloatArray, widths: FloatArray, threads: int, own_rows: IntArray | None = None
     ) -> FloatArray:
-        """Return the usual error near each query, raised where its neighbourhood is wider than theirs."""
+        """Return the usual error near each query, raised where its neighbours are far off."""
         (means,) = self._finder.collect(
             cells, self._rule, lambda hoods: (self._sizes.means(hoods),), threads, own_rows
         )

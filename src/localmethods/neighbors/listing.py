@@ -28,16 +28,13 @@ def nearest_rows(
         counts = rows.table.counts[sites]
         before = np.cumsum(counts, axis=1) - counts
         taken = np.clip(length - before, 0, counts).astype(np.intp).ravel()
-        gaps, firsts, before = (
-            np.repeat(values, taken).reshape(-1, length)
-            for values in (gaps, rows.starts[sites], before)
-        )
-        places = np.arange(length) - before.astype(np.intp)
+        gaps = np.repeat(gaps, taken).reshape(-1, length)
+        firsts = np.repeat(rows.starts[sites], taken).reshape(-1, length)
+        places = np.arange(length) - np.repeat(before, taken).reshape(-1, length).astype(np.intp)
         found = firsts + places
         if row_ends is not None:
-            found = np.searchsorted(
-                row_ends, row_ends[firsts] - rows.counts[firsts] + places, side="right"
-            )
+            on_line = row_ends[firsts] - rows.counts[firsts] + places
+            found = np.searchsorted(row_ends, on_line, side="right")
         if is_own:
             is_self = found == positions[:, None]
             is_self[:, -1] = True  # Among many copies, a row may not have made its own list.

@@ -100,7 +100,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
     def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
         settings = self._open_settings(is_tuned)
         if self._loss is not None and len(settings) > 1:
-            # Another loss costs a sort or a search in each neighbourhood, so it only chooses the size.
+            # Another loss costs a sort in each neighbourhood, so it only picks the size.
             squared = self._trial_of(settings, is_squared=True)
             settings = [choose(self._finder, rule, sample, squared, self._threads).setting]
         return self._trial_of(settings, is_squared=self._loss is None)
@@ -185,7 +185,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         return self._once("fits", lambda: self._fits(cells, sample.rows))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
-        """Return bounds that hold a new row's target with probability ``level``, shape (n_queries, 2).
+        """Return bounds that hold the target with probability ``level``, shape (n_queries, 2).
 
         The interval is wider where leave-one-out errors nearby are larger, and where the query's
         neighbours are further off than usual. It misses equally often on each side.

@@ -89,7 +89,7 @@ def auto_ks(rows: Rows) -> FloatArray:
 
 
 def auto_radii(finder: Finder, sample: Sample, threads: int) -> FloatArray:
-    """Return radii to try: the usual reach of each k, but enough for 99% of rows to have company."""
+    """Return radii to try: the usual reach of each k, where that leaves under 1% of rows alone."""
     rule = Rule(auto_ks(finder.rows))
     cells = finder.rows.cells_of(sample.rows)
     (widths,) = finder.collect(

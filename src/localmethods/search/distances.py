@@ -85,7 +85,8 @@ class ColumnDistance(Distance):
         if norm.power != 1:
             gap = _typical_gap(table.cells, factors, is_category)
             self._unit = gap if abs(norm.power * math.log2(gap)) > 64 else 1.0
-        centers, spreads = np.zeros((2, len(factors)))
+        centers: FloatArray = np.zeros(len(factors))
+        spreads = np.zeros(len(factors))
         is_incomplete = np.zeros(len(factors), bool)
         if not table.is_complete:
             stats = table.moments

@@ -59,7 +59,7 @@ class Mahalanobis(Embedding):
 
     def embed(self, cells: FloatArray) -> FloatArray:
         with serial_blas():
-            return ((self._filled(cells) - self._means) * self._scales) @ self._whitener
+            return ((self._filled(cells) - self._means) * self._scales) @ self._whitener  # type: ignore[no-any-return]
 
     def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
         return super().rounding(points, is_whole) + rounding_error(
@@ -118,8 +118,8 @@ class Haversine(Embedding):
         latitude, longitude = self._filled(cells).T * self._to_radians
         if (np.abs(latitude) > np.pi / 2 * (1 + 1e-6)).any():
             raise ValueError(
-                f"Column {self._latitude!r} goes beyond the poles. metric='haversine' takes latitude "
-                "then longitude, in radians unless metric_params={'degrees': True}."
+                f"Column {self._latitude!r} goes beyond the poles. metric='haversine' takes "
+                "latitude then longitude, in radians unless metric_params={'degrees': True}."
             )
         ring = np.cos(latitude)
         return np.column_stack(
@@ -157,11 +157,11 @@ def _given_matrix(params: Mapping[str, Any], name: str, n_columns: int) -> Float
             f"metric_params[{name!r}] must be a finite {n_columns} × {n_columns} matrix with no "
             "negative variance."
         )
-    return (matrix + matrix.T) / 2
+    return (matrix + matrix.T) / 2  # type: ignore[no-any-return]
 
 
 def _correlation_power(matrix: FloatArray, scales: FloatArray, power: float) -> FloatArray:
-    """Raise a rescaled symmetric matrix to a power, leaving out directions that have no variance."""
+    """Raise a rescaled symmetric matrix to a power, without the directions of no variance."""
     values, vectors = np.linalg.eigh(matrix * scales * scales[:, None])
     if values[0] < -1e-6 * values[-1]:
         raise ValueError("The matrix for metric='mahalanobis' is not positive semi-definite.")

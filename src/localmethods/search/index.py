@@ -81,7 +81,7 @@ class NeighborIndex:
         return self._searcher.n_rows
 
     def __repr__(self) -> str:
-        return f"<NeighborIndex: {len(self):,} rows, {len(self._schema.names)} columns, {self.method_}>"
+        return f"<NeighborIndex of {len(self):,} rows, by {self.method_}>"
 
     def _points(self, Q: Any) -> FloatArray:
         return self._searcher.distance.embed(self._schema.encode(Q, "NeighborIndex"))

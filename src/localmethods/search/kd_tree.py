@@ -133,7 +133,8 @@ def _assemble(points: FloatArray, rows: IntArray, parts: list[Nodes], threads: i
 
 
 def _depth(children: IntArray) -> int:
-    depth, level = 0, _ROOT
+    depth = 0
+    level: IntArray = _ROOT
     while len(level):
         below = children[level]
         depth, level = depth + 1, below[below >= 0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets, sorting
+from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, offsets, sorting
 from localmethods.engine import rules
 from localmethods.engine.threads import run_chunks
 from localmethods.search.choice import METHODS, can_filter, choose_method
@@ -59,12 +59,13 @@ class Searcher:
         if not isinstance(method, str) or method not in METHODS:
             raise ValueError(f"Unknown index method {method!r}. Use {listed(METHODS)}.")
         self.distance = distance
-        self.n_rows, self._n_columns = points.shape
+        self.n_rows, self._n_columns = len(points), int(points.shape[1])
         self._index: KDTree | Scan | Exhaustive
         if isinstance(distance, Supplied):
             if method == "kd_tree":
                 raise ValueError(
-                    "A k-d tree cannot serve a function or precomputed distances. Use 'scan' or 'auto'."
+                    "A k-d tree cannot serve a function or precomputed distances. "
+                    "Use 'scan' or 'auto'."
                 )
             self.method = "scan"
             self._index = Exhaustive(points, distance)
@@ -81,7 +82,7 @@ class Searcher:
     def _unfiltered(self) -> KDTree:
         return KDTree(self._points, self.distance.metric, threads=1, is_tiled=True)
 
-    def _beyond_filter(self, queries: FloatArray) -> FloatArray | None:
+    def _beyond_filter(self, queries: FloatArray) -> BoolArray | None:
         """Return which queries lack a value that the scan's filter needs, if any do."""
         if not isinstance(self._index, Scan) or is_finite(queries):
             return None
@@ -188,8 +189,8 @@ class Searcher:
                 step = max(1, (part.stop - start) * room // (2 * found))
                 room = max(room, found) if part.stop - start == 1 else room
                 continue
-            owners, rows, distances = (values[:found] for values in lists)
-            distances = self.distance.finish(distances)
+            owners, rows = rule.queries[:found], rule.rows[:found]
+            distances = self.distance.finish(rule.distances[:found])
             beyond = self.distance.finish(beyond) if look_beyond else np.full(len(beyond), np.inf)
             is_inside = distances <= radii[part][owners]
             np.minimum.at(beyond, owners[~is_inside], distances[~is_inside])

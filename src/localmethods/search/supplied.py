@@ -46,7 +46,7 @@ class Function(Supplied):
         self._factors = factors * weights
 
     def embed(self, cells: FloatArray) -> FloatArray:
-        return (cells - self._centers) * self._factors
+        return (cells - self._centers) * self._factors  # type: ignore[no-any-return]
 
     def table(self, points: FloatArray, queries: FloatArray) -> FloatArray:
         values = (self._function(query, row, **self._params) for query in queries for row in points)

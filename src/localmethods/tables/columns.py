@@ -88,7 +88,7 @@ class Boolean(Column):
     kind = "truth value"
 
     def decode(self, cells: FloatArray) -> AnyArray:
-        return np.where(np.isnan(cells), None, cells == 1)  # type: ignore[call-overload,no-any-return]
+        return np.array([False, True, None])[np.nan_to_num(cells, nan=2).astype(np.intp)]
 
 
 @dataclass
@@ -107,7 +107,7 @@ class Time(Column):
 
     def decode(self, cells: FloatArray) -> AnyArray:
         unit = "ns" if np.datetime_data(self.origin.dtype)[0] == "ns" else "us"
-        ticks = np.round(cells * (_SECOND / np.timedelta64(1, unit))).astype(f"m8[{unit}]")
+        ticks = np.round(cells * (1e9 if unit == "ns" else 1e6)).astype(f"m8[{unit}]")
         times: AnyArray = self.origin + ticks
         return times.astype("M8[D]") if self.origin.dtype == "M8[D]" else times
 

@@ -114,17 +114,17 @@ class Table:
         self.is_flat = False
         self._frame: Any = None
         self._array: Any = None
-        if not isinstance(data, np.ndarray | list | tuple | dict):
+        if type(data) not in (np.ndarray, list, tuple, dict):
             data = self._read_frame(data, role)
-        if self._frame is not None:
-            self.n_rows, self.n_columns = self._frame.shape
-            return
         if isinstance(data, Mapping) or (
             isinstance(data, list) and data and isinstance(data[0], Mapping)
         ):
             data = self._read_named(data, role)
-        self._read_array(data, role)
-        self.n_rows, self.n_columns = self._array.shape
+        if self._frame is None:
+            self._read_array(data, role)
+        source: Any = self._array if self._frame is None else self._frame
+        shape: tuple[int, int] = source.shape
+        self.n_rows, self.n_columns = shape
 
     def _read_frame(self, data: Any, role: str) -> Any:
         sparse = sys.modules.get("scipy.sparse")
@@ -211,7 +211,7 @@ class Table:
 
 def make_frame(columns: Mapping[str, AnyArray], library: Any) -> Any:
     """Return a frame of the given library, or of Polars if there is none. NaN becomes a gap."""
-    backend = library or nw.Implementation.POLARS
+    backend: Any = library or nw.Implementation.POLARS
     data = {
         name: values.tolist() if values.dtype.kind == "O" else values
         for name, values in columns.items()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray
+from localmethods.arrays import FloatArray, sum_by
 from localmethods.tables.training import TrainingTable
 
 _SKEWED = 1.0
@@ -35,7 +35,7 @@ class Ranking:
             knots, counts = _distinct(sample, column)
             if len(knots) > 1:
                 ranks = np.cumsum(counts) - counts / 2
-                spread = np.sqrt(np.cov(ranks, fweights=counts))
+                spread = np.sqrt(np.cov(ranks, fweights=counts.astype(np.int64)))
                 self._curves.append(
                     _Curve(column, knots, ranks * (sample.moments.sd[column] / spread))
                 )
@@ -68,4 +68,4 @@ def _distinct(sample: TrainingTable, column: int) -> tuple[FloatArray, FloatArra
     values = sample.cells[:, column].astype(np.float64)
     is_known = values == values
     knots, positions = np.unique(values[is_known], return_inverse=True)
-    return knots, np.bincount(positions, sample.counts[is_known])
+    return knots, sum_by(positions, sample.counts[is_known])

@@ -84,7 +84,7 @@ class Schema:
             for at, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
                 cells[:, at] = column.encode(table.column(position))
         self.refuse_infinity(cells)
-        if self._labeled and (cells == UNSEEN).any():
+        if self._labeled and (cells.take(self._labeled, axis=1) == UNSEEN).any():
             self._report_unseen(cells, table, positions)
         return cells
 
@@ -115,7 +115,7 @@ class Schema:
         result = np.ones(len(self.columns))
         if weights is None:
             return result
-        if hasattr(weights, "keys") and self.is_named or isinstance(weights, Mapping):
+        if (hasattr(weights, "keys") and self.is_named) or isinstance(weights, Mapping):
             weights = dict(weights)
             result[self.positions(list(weights), "feature_weights")] = list(weights.values())
         elif isinstance(weights, str) or np.shape(weights) != result.shape:
@@ -136,8 +136,8 @@ class Schema:
             position = {name: at for at, name in enumerate(table.names)}
             if absent := [name for name in self.names if name not in position]:
                 raise ValueError(
-                    f"The query lacks the training column{'s' * (len(absent) > 1)} {listed(absent)}."
-                    f" It has {listed(table.names)}."
+                    f"The query lacks the training column{'s' * (len(absent) > 1)} "
+                    f"{listed(absent)}. It has {listed(table.names)}."
                 )
             return [position[name] for name in self.names]
         if table.n_columns != len(self.columns):
@@ -161,7 +161,7 @@ class Schema:
 
 
 def _find(columns: Any, names: Sequence[Hashable], parameter: str) -> list[int]:
-    wanted = [columns] if isinstance(columns, str | Integral) else list(columns)
+    wanted: list[Any] = [columns] if isinstance(columns, str | Integral) else list(columns)
     if len(wanted) == len(names) and all(isinstance(item, bool | np.bool_) for item in wanted):
         return [at for at, is_wanted in enumerate(wanted) if is_wanted]
     position = {at: at for at in range(len(names))} | {name: at for at, name in enumerate(names)}

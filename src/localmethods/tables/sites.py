@@ -82,8 +82,8 @@ def find_sites(
     for key in keys[: len(categories)]:
         rows.sort_by(key)
     starts = np.append(np.flatnonzero(rows.is_first), len(cells)).astype(np.int32)
-    for key in [*numbers, *keys[len(categories) :]]:
-        rows.sort_by(key)
+    for values in [*numbers, *keys[len(categories) :]]:
+        rows.sort_by(values)
     return Sites(sorting(rows.ranks()) if len(rows.tied) else rows.order, starts)
 
 

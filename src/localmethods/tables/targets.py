@@ -98,8 +98,8 @@ class Targets:
         if is_bad.any():
             first = self._rows[is_bad.argmax()] if len(self._rows) else is_bad.argmax()
             raise ValueError(
-                f"The target {name!r} {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, first in "
-                f"row {first}. Leave those rows out."
+                f"The target {name!r} {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
+                f"first in row {first}. Leave those rows out."
             )
 
 

@@ -50,7 +50,7 @@ class TrainingTable:
         if scale == "range":
             centers, units = stats.low, stats.high - stats.low
         elif scale == "robust":
-            for column in np.flatnonzero(is_scalable & (units > 0)):
+            for column in np.flatnonzero(is_scalable & (units > 0)).tolist():
                 lower, centers[column], upper = self.quantiles(column, np.array([0.25, 0.5, 0.75]))
                 # A column that is mostly one value has no interquartile range.
                 units[column] = upper - lower or units[column]

@@ -1,0 +1,33 @@
+"""The engine is the same program when NumPy stands in for the lanes, and when they are narrower."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import numpy as np
+from scipy.spatial.distance import cdist
+import localmethods as lm
+
+random = np.random.default_rng(0)
+X, Q = np.split(random.integers(4, size=(410, 20)).astype(float), [400])
+truth = cdist(Q, X)
+for method in "kd_tree", "scan":
+    for k in 3, 20:
+        _, rows = lm.NeighborIndex(X, method=method).query(Q, k)
+        assert (rows == np.argsort(truth, kind="stable")[:, :k]).all()
+model = lm.KNNRegressor(60, degree=1).fit(X, X.sum(axis=1))
+assert np.allclose(model.predict(Q), Q.sum(axis=1))
+"""
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"NUMBA_DISABLE_JIT": "1"}, {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"}],
+    ids=["without the JIT", "on a plain processor, with bounds checked"],
+)
+def test_answers_are_right(settings, tmp_path):
+    environment = os.environ | settings | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True, env=environment)
