@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from benchmarks import accuracy, memory, neighbors, racing, startup
+from benchmarks import accuracy, memory, neighbors, racing, startup, tuning
 
 if __name__ == "__main__":
     parts = {
@@ -11,6 +11,7 @@ if __name__ == "__main__":
             [race for race in neighbors.RACES if options.only in race.name]
         ),
         "startup": startup.run,
+        "tuning": tuning.run,
         "memory": memory.run,
         "accuracy": accuracy.run,
     }

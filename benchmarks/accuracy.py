@@ -36,8 +36,8 @@ CLASSIFICATIONS = [
     ("MASS", "crabs", "sex", ("index",)),
     ("carData", "Arrests", "released", ()),
     ("Ecdat", "Fishing", "mode", ("price", "catch")),
-    ("forcats", "gss_cat", "marital", ()),
-    ("ggplot2", "diamonds", "cut", ()),
+    ("Ecdat", "Heating", "depvar", ("idcase",)),
+    ("carData", "Womenlf", "partic", ()),
 ]
 
 

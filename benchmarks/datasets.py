@@ -27,15 +27,21 @@ def points(shape: str, n_rows: int, n_columns: int, n_queries: int) -> tuple[Any
     return values[:n_rows], values[n_rows:]
 
 
-def fashion() -> tuple[Any, Any]:
-    """Return the training and test images of Fashion-MNIST (Xiao, Rasul and Vollgraf 2017)."""
+def _fashion_bytes(name: str, header: int) -> Any:
     if not _FASHION.exists():
         raise MissingPeerError("install Debian's dataset-fashion-mnist")
-    train, test = (
-        np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
-        for path in (_FASHION / f"{part}-images-idx3-ubyte.gz" for part in ("train", "t10k"))
-    )
-    return train.astype(np.float32), test.astype(np.float32)
+    return np.frombuffer(gzip.decompress((_FASHION / name).read_bytes()), np.uint8, offset=header)
+
+
+def fashion() -> tuple[Any, ...]:
+    """Return the training and test images of Fashion-MNIST (Xiao, Rasul and Vollgraf 2017)."""
+    parts = (_fashion_bytes(f"{part}-images-idx3-ubyte.gz", 16) for part in ("train", "t10k"))
+    return tuple(pixels.reshape(-1, 784).astype(np.float32) for pixels in parts)
+
+
+def fashion_labels() -> Any:
+    """Return the classes of the training images."""
+    return _fashion_bytes("train-labels-idx1-ubyte.gz", 8)
 
 
 def real_table(

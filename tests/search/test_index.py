@@ -148,6 +148,12 @@ def test_a_million_copies_cost_no_more_than_distinct_rows():
     np.testing.assert_array_equal(rule.rows[0, :10], np.flatnonzero(X[:, 0] == values[0, 0])[:10])
 
 
+def test_repeated_queries_each_get_their_answer():
+    X, distinct = np.split(naive.points("normal", 500, 3, 0), [200])
+    Q = distinct[np.random.default_rng(0).integers(300, size=5000)]
+    check_nearest(lm.NeighborIndex(X), Q, 4, cdist(Q, X))
+
+
 def test_method_follows_the_data_not_its_width():
     noise = naive.points("normal", 30_000, 32, 0)
     plane = noise[:, :2] @ naive.points("normal", 2, 32, 1)

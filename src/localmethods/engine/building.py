@@ -20,9 +20,12 @@ _FAN_OUT = 10
 _SAMPLE_SIZE = 12
 
 
-def leaf_size(n_columns: int) -> int:
-    """Return the most rows in a leaf. With more columns a box rules out less, and costs more."""
-    return 32 if n_columns < 6 else 64
+def leaf_size(n_rows: int, n_columns: int) -> int:
+    """Return the most rows in a leaf.
+
+    With more columns a box rules out less, and with very many rows its memory counts.
+    """
+    return 32 if n_columns < 6 and n_rows < 2**22 else 64
 
 
 class Nodes(NamedTuple):

@@ -11,7 +11,7 @@ from localmethods.decisions.calibration import Scores, check_level, compare, war
 from localmethods.decisions.classes import ClassTarget, Voting
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
-from localmethods.neighbors.base import LocalEstimator
+from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Rule
 from localmethods.neighbors.geometry import is_auto

@@ -11,6 +11,7 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import RELATIVE_TIE, Candidates, Cuts, VoteKernel, find_cuts
 from localmethods.search.distances import Distance
+from localmethods.search.repeats import distinct_rows
 from localmethods.search.searcher import Matches, Searcher
 from localmethods.tables.rows import Rows
 
@@ -102,7 +103,7 @@ class Finder:
             distinct: IntArray | slice = slice(None)
             copies = None
             if own_rows is None and len(batch) > 16 and (self._is_discrete or not is_finite(batch)):
-                distinct, copies = _distinct_rows(cells[positions])
+                distinct, copies = distinct_rows(cells[positions])
             own = None if own_rows is None else own_rows[positions]
             queries = self._queries(batch if points is cells else cells[positions], batch, own)
             answers = self._answers(queries.take(distinct), rule, answer)
@@ -232,10 +233,3 @@ def _as_matches(distances: FloatArray, sites: IntArray) -> Matches:
 def _past(distances: FloatArray, rounding: FloatArray) -> FloatArray:
     """Return radii that take in every distance equal to these up to rounding."""
     return distances + (distances * RELATIVE_TIE + rounding)
-
-
-def _distinct_rows(cells: FloatArray) -> tuple[IntArray, IntArray]:
-    """Return the first of each distinct row, and which of those each row equals."""
-    as_bytes = cells.view(f"V{cells.shape[1] * cells.itemsize}")[:, 0]
-    _, firsts, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
-    return firsts, copies

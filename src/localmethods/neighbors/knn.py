@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from localmethods.arrays import FloatArray
-from localmethods.neighbors.base import LocalEstimator
+from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.classifying import Classifying
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import auto_ks

@@ -13,7 +13,7 @@ from localmethods.decisions.losses import read_loss
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.decisions.numbers import Fitting, NumberTarget
 from localmethods.engine.slopes import Design
-from localmethods.neighbors.base import LocalEstimator
+from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Rule
 from localmethods.neighbors.geometry import is_auto

@@ -51,7 +51,7 @@ class KDTree:
             metric.columns.factors,
             np.full(n_columns, np.inf) if is_plain else metric.columns.caps,
             not (is_plain or is_finite(points)),
-            leaf_size(n_columns),
+            leaf_size(n_rows, n_columns),
             np.arange(n_rows, dtype=np.int32),
             np.empty(n_rows, np.int32),
         )

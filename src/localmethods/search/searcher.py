@@ -12,6 +12,7 @@ from localmethods.engine.threads import run_chunks
 from localmethods.search.choice import METHODS, can_filter, choose_method
 from localmethods.search.distances import Distance
 from localmethods.search.kd_tree import KDTree
+from localmethods.search.repeats import distinct_rows, repeats_often
 from localmethods.search.scan import Scan
 from localmethods.search.supplied import Exhaustive, Supplied
 from localmethods.tables.schema import listed
@@ -136,9 +137,17 @@ class Searcher:
     def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
         """Return `nearest` for any number of queries."""
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        has_repeats = repeats_often(queries)
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances[positions], rows[positions] = self.nearest(batch, k)
+            if not has_repeats:
+                distances[positions], rows[positions] = self.nearest(batch, k)
+                return
+            distinct, copies = distinct_rows(batch)
+            for result, values in zip(
+                (distances, rows), self.nearest(batch[distinct], k), strict=True
+            ):
+                result[positions] = values.take(copies, axis=0)
 
         self.for_each_batch(queries, answer, max(k, 128), threads)
         return distances, rows

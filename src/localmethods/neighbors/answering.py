@@ -1,0 +1,180 @@
+"""What a fitted kNN or radius estimator can say about a query's neighbours, and about itself."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.decisions.calibration import Scores
+from localmethods.decisions.explanation import Describer, accounts, as_frame
+from localmethods.decisions.neighborhoods import Neighborhoods
+from localmethods.neighbors.finding import Answer, Rule
+from localmethods.neighbors.fitting import CHOICE_ROWS, SelfTuning
+from localmethods.neighbors.listing import nearest_rows
+from localmethods.neighbors.tuning import choose
+from localmethods.tables.rows import Sample
+from localmethods.tables.schema import warn
+
+Value = TypeVar("Value")
+
+_CALIBRATION_ROWS = 10_000
+
+
+class LocalEstimator(SelfTuning):
+    """The answers that do not depend on the kind of target."""
+
+    @abstractmethod
+    def _typical_k(self) -> int:
+        """Return the number of rows in a usual neighbourhood."""
+
+    @abstractmethod
+    def _predict(self, cells: FloatArray, own_rows: IntArray | None = None) -> AnyArray:
+        """Return the predictions for encoded queries."""
+
+    @abstractmethod
+    def _describer(self, hoods: Neighborhoods) -> Describer:
+        """Return what tells the voters' targets for `explain`."""
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _once(self, name: str, compute: Callable[[], Value]) -> Value:
+        """Return something that follows from the fit, computing it when first asked."""
+        self._check_fitted()
+        if name not in self._lazy:
+            self._lazy[name] = compute()
+        return self._lazy[name]  # type: ignore[no-any-return]
+
+    def _encode(self, X: Any) -> FloatArray:
+        self._check_fitted()
+        return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
+
+    def _collect(
+        self, cells: FloatArray, answer: Answer, own_rows: IntArray | None = None, width: int = 8
+    ) -> list[AnyArray]:
+        """Return the answers from each query's neighbourhood, and warn once of empty ones."""
+        *answers, sizes = self._finder.collect(
+            cells,
+            self._rule,
+            lambda hoods: (*answer(hoods), hoods.cuts.sizes),
+            self._threads,
+            own_rows,
+            width,
+        )
+        if self._rule.by_radius and own_rows is None and not sizes.all():
+            outcome = "the class prior" if self._has_classes else "NaN"
+            warn(
+                f"{np.count_nonzero(sizes == 0):,} of {len(sizes):,} queries have no training row "
+                f"within radius {self._rule.sizes[0]:.4g}; their answer is {outcome}."
+            )
+        return [each[:, 0] for each in answers]
+
+    def _calibration_sample(self) -> tuple[Sample, FloatArray]:
+        """Return the rows whose leave-one-out scores calibrate the model, and their cells."""
+        sample = self._once("sample", lambda: self._rows.sample(_CALIBRATION_ROWS))
+        return sample, self._rows.cells_of(sample.rows)
+
+    @property
+    def _optimism(self) -> float:
+        """By how many rows in rank tuning flatters a leave-one-out score, as measured."""
+        return 1.0 if self._is_tuned else 0.0
+
+    def _widths(
+        self, cells: FloatArray, own_rows: IntArray | None = None
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return each query's distance to the last row of a usual neighbourhood, and its error."""
+        widths, rounding = self._finder.collect(
+            cells,
+            Rule(np.array([float(self._typical_k())])),
+            lambda hoods: (hoods.cuts.widths, hoods.found.rounding),
+            self._threads,
+            own_rows,
+        )
+        return widths[:, 0], rounding[:, 0]
+
+    def typicality(self, X: Any) -> FloatArray:
+        """Return the share of training rows whose own neighbourhood is at least as wide.
+
+        It is near 0 for a query far from the data, and about uniform for rows like the training
+        rows. Beyond 10,000 training rows it is measured on that many.
+        """
+
+        def own_widths() -> Scores:
+            sample, cells = self._calibration_sample()
+            return Scores(self._widths(cells, sample.rows)[0], sample)
+
+        widths, rounding = self._widths(self._encode(X))
+        return self._once("widths", own_widths).share_at_least(widths * (1 - 1e-11) - rounding)
+
+    def explain(self, X: Any) -> Any:
+        """Return a frame with a line for each neighbour that votes on each query, nearest first.
+
+        Its columns are ``query`` and ``row`` (positions in X and in the training table),
+        ``distance``, ``vote`` (summing to 1 for each query), the target, the neighbour's own
+        columns, and each column's share of the distance as ``<column>_share``. A local linear fit
+        adds ``<target>_adjusted``: the target moved along the local slopes to the query.
+
+        The frame is of X's library, else of the training table's, else Polars.
+        """
+        self._check_fitted()
+        schema = self._rows.table.schema
+        table = schema.table(X)
+        cells = self._encode(table)
+        asked = cells if len(cells) else self._rows.table.cells[:1]
+        (lists,) = self._collect(asked, lambda hoods: (accounts(hoods, self._describer(hoods)),))
+        library = table.library or schema.library
+        return as_frame(
+            lists[: len(cells)], lists[0][:0], self._rows, self._finder.distance, asked, library
+        )
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Return the distances and row numbers of exactly k nearest training rows, nearest first.
+
+        With no X, the queries are the training rows, and none is its own neighbour.
+        """
+        self._check_fitted()
+        k = self._typical_k() if n_neighbors is None else n_neighbors
+        cells = None if X is None else self._encode(X)
+        distances, numbers = nearest_rows(self._finder, cells, k, self._threads)
+        if X is None:
+            distances, numbers = (
+                self._in_table_order(distances, np.nan),
+                self._in_table_order(numbers, -1),
+            )
+        return (distances, numbers) if return_distance else numbers
+
+    def _in_table_order(self, values: AnyArray, dropped: Any) -> AnyArray:
+        """Return the training rows' values in the user's order, and ``dropped`` for weight 0."""
+        result = np.empty((self._n_given, *values.shape[1:]), values.dtype)
+        if self._n_given > len(values):
+            result = np.full(result.shape, dropped, np.result_type(values, np.array(dropped)))
+        result[self._rows.numbers] = values
+        return result
+
+    @property
+    def loo_predictions_(self) -> AnyArray:
+        """Each training row's prediction from all the others. A row of weight 0 has a gap."""
+
+        def predict() -> AnyArray:
+            own_rows = np.arange(len(self._rows))
+            predictions = self._predict(self._rows.cells_of(own_rows), own_rows)
+            return self._in_table_order(predictions, None if self._has_classes else np.nan)
+
+        return self._once("predictions", predict)
+
+    @property
+    def loo_curve_(self) -> dict[Any, float]:
+        """The leave-one-out loss of each k or radius that was tried, under the chosen settings."""
+
+        def single_point() -> dict[Any, float]:
+            sample = self._rows.sample(CHOICE_ROWS)
+            trial = self._trial(self._is_tuned, self._rule, sample)
+            return choose(self._finder, self._rule, sample, trial, self._threads).curve
+
+        return self._once("curve", single_point)

@@ -1,0 +1,191 @@
+"""How the kNN and radius estimators are fitted: check, sort, learn a distance, index, tune."""
+
+from abc import ABCMeta, abstractmethod
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from localmethods.arrays import FloatArray
+from localmethods.engine.threads import thread_count
+from localmethods.neighbors.column_weights import Lesson
+from localmethods.neighbors.finding import KERNELS, TIES, Finder, Rule
+from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
+from localmethods.neighbors.tuning import Choice, Trial, best_choice, choose, tuning_rows
+from localmethods.search.choice import METHODS
+from localmethods.search.naming import check_metric
+from localmethods.tables.frames import Table
+from localmethods.tables.rows import Rows, Sample, Training, read_training
+from localmethods.tables.schema import listed
+from localmethods.tables.training import SCALES
+
+CHOICE_ROWS = 100_000
+_CHOICE_CELLS = 2**24
+
+
+class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """Table to points, points to neighbourhood, neighbourhood to decision.
+
+    A subclass supplies the middle step, from `knn` or `radius`, and the last, from `classifying`
+    or `regressing`.
+    """
+
+    metric: Any
+    metric_params: Any
+    scale: Any
+    weights: Any
+    categorical: Any
+    index: Any
+    n_jobs: Any
+    random_state: Any
+
+    _size_name: str
+    _has_classes: bool
+
+    @abstractmethod
+    def _given_sizes(self, rows: Rows) -> FloatArray:
+        """Return the ks or radii that the user named, checked and ascending."""
+
+    @abstractmethod
+    def _auto_sizes(self, sample: Sample) -> FloatArray:
+        """Return the ks or radii to try when the user named none."""
+
+    @abstractmethod
+    def _read_targets(self, training: Training) -> None:
+        """Keep the targets, and check the parameters of the decision."""
+
+    @abstractmethod
+    def _lesson(self) -> Lesson:
+        """Return what the column weights are to predict."""
+
+    @abstractmethod
+    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+        """Return the settings of the decision that are open, of which there is at least one."""
+
+    @abstractmethod
+    def _adopt(self, setting: dict[str, Any]) -> None:
+        """Decide by this setting from now on."""
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they are, which is all that scikit-learn allows."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Learn the table's columns, index its rows, and tune whatever was left open.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            An array, data frame or list, of numbers, categories, truth values and dates, with gaps.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        sample_weight : array-like of shape (n_rows,), optional
+            Relative importance: it multiplies a row's vote, and zero drops the row.
+        counts : array-like of shape (n_rows,), optional
+            Whole numbers. The result is that of repeating each row so many times.
+        """
+        for name in [name for name in vars(self) if name.endswith("_") or name == "_lazy"]:
+            delattr(self, name)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        is_tuned = is_auto(getattr(self, self._size_name))
+        table = Table(X)
+        rule = self._check_settings(table, is_tuned)
+        training = read_training(
+            table,
+            y,
+            sample_weight,
+            counts,
+            self.categorical,
+            self._has_classes,
+            rule.ties != "random",
+        )
+        self._rows = rows = training.rows
+        self._n_given, self._is_flat = training.n_given, training.is_flat
+        self._target_names = training.target_names
+        sizes = None if is_tuned else self._given_sizes(rows)
+        self._read_targets(training)
+        sample = self._tuning_sample(sizes)
+        given = Geometry(*(getattr(self, name) for name in Geometry._fields))
+        self._is_tuned = is_tuned
+        lesson = self._lesson if is_tuned else None
+        spaces = candidate_spaces(rows, given, lesson, rule.seed, self._threads)
+        choices = [self._tune(space, rule, sizes, sample) for space in spaces]
+        best = best_choice(choices)
+        space, choice = spaces[best], choices[best]
+        if space is not spaces[-1]:
+            self._move_to(space)
+        self._adopt(choice.setting)
+        self._rule = rule.at(choice.size)
+        self._lazy: dict[str, Any] = {"curve": choice.curve} if choice.curve else {}
+        setattr(self, f"{self._size_name}_", choice.size)
+        self.feature_weights_ = space.weights
+        self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
+        self.best_params_ |= {self._size_name: choice.size, "weights": rule.weights}
+        self.n_features_in_ = table.n_columns
+        if table.names is not None and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, object)
+        return self
+
+    def _check_settings(self, table: Table, is_tuned: bool) -> Rule:
+        check_metric(
+            "euclidean" if is_auto(self.metric) else self.metric, self.metric_params, table
+        )
+        ties = getattr(self, "ties", "share")
+        for name, value, allowed in [
+            ("scale", self.scale, SCALES),
+            ("weights", self.weights, ("auto", *KERNELS)),
+            ("ties", ties, TIES),
+            ("index", self.index, METHODS),
+        ]:
+            if not (value is None or isinstance(value, str)) or value not in allowed:
+                raise ValueError(f"{name} must be one of {listed(allowed, 20)}; got {value!r}.")
+        seed = 0 if self.random_state is None else self.random_state
+        if not isinstance(seed, Integral) or int(seed) < 0:
+            raise ValueError(f"random_state must be a whole number, 0 or more; got {seed!r}.")
+        weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
+        return Rule(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
+
+    def _tuning_sample(self, sizes: FloatArray | None) -> Sample:
+        if sizes is None:
+            return self._rows.sample(tuning_rows(self._rows), self._emphasis())
+        return self._rows.sample(
+            min(CHOICE_ROWS, _CHOICE_CELLS // len(sizes)) if len(sizes) > 1 else 1
+        )
+
+    def _move_to(self, space: Space) -> None:
+        self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
+        self._ranking = space.ranking
+        self._finder = Finder(self._rows, space.distance, self.index, self._threads)
+
+    def _tune(self, space: Space, rule: Rule, sizes: FloatArray | None, sample: Sample) -> Choice:
+        """Index the rows in this space, and return the best size and setting there."""
+        self._move_to(space)
+        sizes = self._auto_sizes(sample) if sizes is None else sizes
+        rule = rule._replace(sizes=sizes)
+        trial = self._trial(self._is_tuned, rule, sample)
+        if len(sizes) * len(trial.settings) == 1 and not self._is_tuned:
+            return Choice(rule.named_sizes()[0], trial.settings[0], 0.0, {})
+        return choose(self._finder, rule, sample, trial, self._threads)
+
+    def _emphasis(self) -> FloatArray | None:
+        """Return how much likelier each row should be to be sampled for tuning, if any is."""
+        return None
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_lazy" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        is_precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed
+        tags.input_tags.allow_nan = not is_precomputed
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,40 @@
+"""Finds repeated queries, so that each is answered once."""
+
+import math
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray, thinned
+
+_FEWEST_QUERIES = 4096
+
+
+def distinct_rows(rows: FloatArray) -> tuple[IntArray, IntArray]:
+    """Return some rows' positions, and for every row which of those it equals, bit for bit."""
+    bits = rows.view(f"u{rows.itemsize}")
+    order = np.argsort(_hashes(bits))
+    is_first = np.ones(len(rows), bool)
+    in_order = bits.take(order, axis=0).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
+    is_first[1:] = in_order[1:] != in_order[:-1]
+    firsts = order[is_first]
+    # The rows keep their order, in which neighbours stand together.
+    is_kept = np.zeros(len(rows), bool)
+    is_kept[firsts] = True
+    copies = np.empty(len(rows), np.intp)
+    copies[order] = (np.cumsum(is_kept) - 1)[firsts][np.cumsum(is_first) - 1]
+    return np.flatnonzero(is_kept), copies
+
+
+def repeats_often(rows: FloatArray) -> bool:
+    """Return whether a sample suggests that many rows are repeats."""
+    if len(rows) < _FEWEST_QUERIES:
+        return False
+    # If each row has one twin, a sample of 4√n rows holds 8 pairs of twins.
+    sample = thinned(rows, 4 * math.isqrt(len(rows)))
+    hashes = np.sort(_hashes(sample.view(f"u{rows.itemsize}")))
+    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) >= 6)
+
+
+def _hashes(bits: AnyArray) -> AnyArray:
+    multipliers = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    return (bits ^ (bits >> 29)) @ multipliers  # type: ignore[no-any-return]
