@@ -125,10 +125,9 @@ def test_weights_are_relative_and_zero_drops_the_row(case):
 
 def test_best_params_and_a_pickle_rebuild_the_model(case):
     model, X, y = case
-    expected = model.fit(X, y).predict(Q)
+    expected = answers(model.fit(X, y))
     rebuilt = type(model)(**model.best_params_).fit(X, y)
-    assert_array_equal(rebuilt.predict(Q), expected)
-    assert_array_equal(rebuilt.typicality(Q), model.typicality(Q))
+    assert_array_equal(answers(rebuilt), expected)
     assert_array_equal(answers(model), answers(pickle.loads(pickle.dumps(model))))
 
 
@@ -163,6 +162,7 @@ def test_memory_does_not_grow_as_rows_times_queries():
 
 
 def _send_predictions(model, queries, connection):
+    model.explain(queries[:5])
     connection.send(model.predict(queries))
 
 
@@ -171,6 +171,7 @@ def test_same_answers_after_fork_and_from_two_threads():
     X = naive.points("normal", 20_000, 3, 0)
     model = lm.KNNRegressor(5).fit(X, X[:, 0])
     expected = model.predict(X)
+    model.explain(X[:5])
     with ThreadPoolExecutor(2) as pool:
         assert_array_equal(list(pool.map(model.predict, [X, X])), [expected, expected])
     receiver, sender = multiprocessing.Pipe()

@@ -155,3 +155,40 @@ def test_bad_input_is_one_line_and_spares_the_output(command, tmp_path, table, o
     assert last.startswith("Error: ")
     assert message in last
     assert output.read_text() == "precious"
+
+
+def test_output_never_replaces_an_input_or_poses_as_another_format(command, tmp_path):
+    table = tmp_path / "a.csv"
+    table.write_text(TABLE.read_text())
+    arguments = ["predict", table, NEW, "-t", "species", "-o"]
+    assert "overwrite an input" in command(*arguments, table, status=1).err
+    assert table.read_text() == TABLE.read_text()
+    assert "not .xlsx" in command(*arguments, tmp_path / "b.xlsx", status=1).err
+    command(*arguments, tmp_path / "b.tsv")
+    assert pd.read_csv(tmp_path / "b.tsv", sep="\t").prediction[0] == "Adelie"
+
+
+@pytest.mark.parametrize("name", ["fit", "predict", "explain"])
+def test_odd_column_names_are_only_names(command, tmp_path, name):
+    path = tmp_path / "a.csv"
+    path.write_text('^x.*$,*,"a,b",^y$\n1,p,9,AA\n2,q,8,Aa\n3,p,,aa\n4,q,6,AA\n')
+    files = [path] * (1 if name == "fit" else 2)
+    text = command(name, *files, "-t", "^y$", "--ignore", '"a,b"').out
+    assert "^x.*$" in text
+    assert ("3 classes" if name == "fit" else "Aa") in text
+
+
+def test_rows_of_new_are_kept_or_accounted_for(command, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y\n0,a\n1,b\n")
+    (tmp_path / "b.csv").write_text("x,z\n0.1,p\n,\n0.2,q\n0.9,Total\n")
+    printed = command("predict", tmp_path / "a.csv", tmp_path / "b.csv", "-t", "y", "-k", 1)
+    assert read(printed.out).prediction.tolist() == ["a", "a", "b"]
+    assert "skipped 1 empty row." in printed.err
+
+
+def test_haversine_takes_degrees_and_gives_kilometres(command, tmp_path):
+    (tmp_path / "a.csv").write_text("lon,lat,y\n179.5,0,a\n0,0,b\n")
+    (tmp_path / "b.csv").write_text("lat,lon\n0,-179.5\n")
+    options = ["-t", "y", "-k", 1, "--metric", "haversine", "--columns", "lat,lon"]
+    lines = read(command("explain", tmp_path / "a.csv", tmp_path / "b.csv", *options).out)
+    assert lines.distance.tolist() == [pytest.approx(111.195, abs=1e-3)]

@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localmethods.cli.writing import note, plain, write_table
+from localmethods.cli.terminal import note, plain
+from localmethods.cli.writing import write_table
 
 FRAME = pl.DataFrame({"code": ["007", None], "prediction": [-0.123456789, 2.0]})
 CSV = "code,prediction\n007,-0.123456789\n,2.0\n"

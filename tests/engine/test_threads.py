@@ -58,3 +58,17 @@ lm.NeighborIndex([1, 2]).query([1])
 assert "sklearn" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_work_goes_on_after_the_main_thread_has_ended():
+    script = """
+import threading
+from localmethods.engine.threads import run_chunks
+
+def late():
+    threading.main_thread().join()
+    run_chunks(lambda part: print(end="."), 5, 2, largest=1)
+
+threading.Thread(target=late).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"....."

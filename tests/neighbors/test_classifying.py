@@ -162,7 +162,7 @@ def test_sets_cover_at_their_level(k, level):
 
 
 def test_too_few_rows_for_the_level_give_full_sets():
-    with pytest.warns(UserWarning, match="4 training rows are too few"):
+    with pytest.warns(UserWarning, match="worth 4 of equal weight, are too few"):
         assert knn(1).fit([0, 1, 5, 6], list("aabb")).predict_set([0]).all()
 
 
@@ -186,3 +186,16 @@ def test_too_few_rows_for_the_level_give_full_sets():
 def test_bad_input_names_the_cause(settings, y, message):
     with pytest.raises(ValueError, match=message):
         lm.KNNClassifier(**settings).fit([0, 1, 2], list(y))
+
+
+def test_gap_that_training_never_had_widens_the_set():
+    X, Q = np.split(naive.points("normal", 2000, 3, 0), [1000])
+    truth, Q[:, 0] = Q[:, 0] > 0, np.nan
+    sets = lm.KNNClassifier().fit(X, X[:, 0] > 0).predict_set(Q)
+    assert sets[np.arange(1000), truth * 1].mean() >= 0.9
+
+
+def test_score_takes_every_target_that_fit_does():
+    x = np.arange(30.0)
+    for y in pd.Series(pd.cut(x, 3)), pd.DataFrame({"a": x // 9, "b": np.where(x < 7, "p", "q")}):
+        assert lm.KNNClassifier(1).fit(x, y).score(np.r_[29, x[1:]], y) == 29 / 30

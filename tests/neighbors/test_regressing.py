@@ -175,3 +175,58 @@ def test_constant_target_gives_itself():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("k", ["auto", 5])
+def test_gap_that_training_never_had_widens_the_interval(k):
+    rows, queries = np.split(naive.points("normal", 3000, 3, 0), [1000])
+    y, truth = (10 * each[:, 0] + np.sin(99 * each[:, 1]) for each in (rows, queries))
+    queries[:, 0] = np.nan
+    model = lm.KNNRegressor(k).fit(rows, y)
+    low, high = model.predict_interval(queries).T
+    assert np.mean((low <= truth) & (truth <= high)) == pytest.approx(0.9, abs=0.04)
+    assert model.typicality(queries).mean() < 0.1
+
+
+def test_interval_holds_its_prediction_and_the_targets_sign():
+    random = np.random.default_rng(0)
+    claims = (random.random(300) < 0.04) * random.exponential(1000, 300)
+    model = lm.KNNRegressor(100).fit(X, claims)
+    low, high = model.predict_interval(Q).T
+    assert ((low >= 0) & (low <= model.predict(Q)) & (model.predict(Q) <= high)).all()
+
+
+def test_a_few_heavy_weights_count_as_a_few_rows():
+    weights = np.where(np.arange(300) < 5, 1e6, 1)
+    with pytest.warns(UserWarning, match="worth 5 of equal weight"):
+        assert np.isinf(knn(3).fit(X, Y, weights).predict_interval(Q)).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "mahalanobis"])
+def test_column_that_is_constant_up_to_rounding_counts_for_nothing(metric):
+    ones = np.random.default_rng(0).dirichlet([1, 1, 1], 330).sum(axis=1)
+    model = lm.KNNRegressor(5, metric=metric)
+    expected = model.fit(X, Y).predict(Q)
+    assert_allclose(model.fit(np.c_[X, ones[:300]], Y).predict(np.c_[Q, ones[300:]]), expected)
+
+
+def test_huge_stand_in_does_not_tie_its_rows():
+    rows = np.c_[np.arange(300.0), np.where(np.arange(300) % 10, X[:, 0], 1e20)]
+    model = lm.KNNRegressor(1, scale="robust").fit(rows, rows[:, 0])
+    assert model.predict(rows[::10]).tolist() == rows[::10, 0].tolist()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"metric": "cosine"},
+        {"metric": lambda a, b: abs(a - b).sum()},
+        {"ranked_columns": [0]},
+        {"ties": "random"},
+    ],
+)
+def test_ties_survive_a_change_of_units_and_offset(settings):
+    grid, y = np.argwhere(np.ones((5, 5))) * 1.0, np.arange(25.0) ** 2
+    model = lm.KNNRegressor(2, **settings)
+    expected = model.fit(grid, y).predict(grid)
+    assert_allclose(model.fit(grid * 0.1 + 1e4, y).predict(grid * 0.1 + 1e4), expected)

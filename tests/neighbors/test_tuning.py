@@ -163,3 +163,38 @@ def test_scores_stand_beside_the_baseline():
 )
 def test_degenerate_tables_still_tune(estimator, X):
     assert estimator().fit(X, [7] * len(X)).predict(X[:1]) == pytest.approx(7)
+
+
+@pytest.mark.parametrize("copies", [2, 50, "bootstrap"])
+def test_copied_rows_fool_neither_tuning_nor_calibration(copies):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4600, 4))
+    y = X[:, 0] + random.normal(size=4600)
+    counts = random.poisson(size=600) if copies == "bootstrap" else np.full(600, copies)
+    model = lm.KNNRegressor().fit(X[:600], y[:600], counts=counts)
+    low, high = model.predict_interval(X[600:]).T
+    assert np.std(model.predict(X[600:]) - y[600:]) < 1.08
+    assert model.loo_scores_["rmse"]["model"] == pytest.approx(1, abs=0.1)
+    assert np.mean((low <= y[600:]) & (y[600:] <= high)) == pytest.approx(0.9, abs=0.03)
+    assert model.typicality(X[600:]).mean() == pytest.approx(0.5, abs=0.05)
+
+
+def test_textbook_leaves_out_one_copy_at_a_time():
+    x = np.tile(np.arange(30.0), 2)
+    assert_array_equal(lm.KNNRegressor(1).fit(x, x**2).loo_predictions_, x**2)
+
+
+def test_limit_on_the_slopes_does_not_see_the_row_left_out():
+    random = np.random.default_rng(8)
+    X, y = random.integers(0, 5, (14, 2)) * 1.0, random.normal(size=14)
+    model = lm.KNNRegressor(4, degree=1, ridge=0.02, scale=None)
+    assert_allclose(model.fit(X, y).loo_predictions_, refitted(model, X, y, np.ones(14)))
+
+
+def test_precomputed_tuning_ignores_row_order():
+    X = naive.points("normal", 1700, 2, 0)
+    distances, y = lm.pairwise_distances(X), X[:, 0] + np.sin(99 * X[:, 1])
+    model = lm.KNNRegressor(metric="precomputed")
+    assert (
+        model.fit(distances, y).loo_curve_ == model.fit(distances[::-1, ::-1], y[::-1]).loo_curve_
+    )

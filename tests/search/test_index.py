@@ -202,3 +202,23 @@ def test_no_queries_give_empty_results():
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_scan_and_tree_agree_where_only_rounding_separates_rows():
+    X, Q = np.split(naive.points("grid", 2200, 24, 0) * 0.1, [2000])
+    tree, scan = (lm.NeighborIndex(X, method=method) for method in METHODS)
+    np.testing.assert_array_equal(scan.query(Q, 5)[1], tree.query(Q, 5)[1])
+    for ours, theirs in zip(
+        scan.query_radius(Q, 0.4)[1], tree.query_radius(Q, 0.4)[1], strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_rows_that_differ_only_in_their_gaps_make_a_shallow_tree():
+    X = np.where(np.random.default_rng(0).random((20_000, 30)) < 0.5, 1.0, np.nan)
+    assert lm.NeighborIndex(X, method="kd_tree")._searcher._index._depth < 10
+
+
+def test_tiny_gaps_in_a_mostly_constant_column_survive_a_high_power():
+    X = np.r_[0, 3e-18, 2e-18, 1e-18, np.zeros(96)]
+    assert lm.NeighborIndex(X, "minkowski", metric_params={"p": 20}).query([1e-18])[1] == 3

@@ -147,3 +147,46 @@ def test_unusable_query_is_named():
         schema.encode({"mass": "heavy", "age": 2}, "model")
     with pytest.raises(ValueError, match="categorical names 'size', which is not a column"):
         learn({"mass": [1.0]}, ["size"])
+
+
+def test_other_layouts_of_named_rows_match_by_name():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3.0, 4.0]}, index=[20, 21])
+    schema, cells = learn(frame)
+    swapped = frame[["b", "a"]]
+    rows = [row for _, row in swapped.iterrows()]
+    for query in swapped.to_dict(), swapped.to_records(), list(swapped.itertuples()), rows:
+        assert_array_equal(schema.encode(query, "model"), cells)
+
+
+@pytest.mark.parametrize(
+    ("column", "seconds"),
+    [
+        (pd.Series(pd.period_range("2024-01", periods=2, freq="M")), 31 * 86400),
+        (pl.Series([dt.time(8), dt.time(9, 30)]), 5400),
+        (pd.Series(["2024-02-28", "2024-03-01"]), 2 * 86400),
+        (pl.Series(["2024-01-01T12:00Z", "2024-01-01 12:00:00-01:00"]), 3600),
+        ((pl.Series([0, 3]) + 17 * 10**17).cast(pl.Datetime("ns")), 3e-9),
+    ],
+)
+def test_every_spelling_of_time_is_a_quantity(column, seconds):
+    assert lm.pairwise_distances(column)[0].tolist() == [0, pytest.approx(seconds, abs=0)]
+
+
+@pytest.mark.parametrize("repeats", [1, 300])
+def test_array_of_text_is_read_alike_in_any_batch(repeats):
+    schema, _ = learn(np.array([["1", "1.5"], ["x", "2"], ["y", "7"]]))
+    cells = schema.encode(np.array([["1", "2.5"]] * repeats), "model")
+    assert_array_equal(cells, [[0, 2.5]] * repeats)
+
+
+def test_digits_as_text_stay_text_as_classes():
+    assert lm.KNNClassifier(1).fit([0, 1], np.array(["07", "1"])).predict([0]).tolist() == ["07"]
+
+
+def test_unusual_types_are_read_or_named():
+    labels = pa.table({"x": pa.array(["a", "b"]).dictionary_encode()})
+    for frame in labels.to_pandas(types_mapper=pd.ArrowDtype), pl.Series([0, 1], dtype=pl.Int128):
+        assert_array_equal(learn(frame)[1], [[0], [1]])
+    for make in pl.DataFrame, pd.DataFrame:
+        with pytest.raises(TypeError, match="Column 'tags' holds lists"):
+            learn(make({"tags": [[1], [2, 3]]}))

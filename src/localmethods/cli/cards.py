@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from localmethods.cli.terminal import print_lines, width_of
+from localmethods.cli.terminal import counted, print_lines, width_of
 from localmethods.cli.training import Job
 
 _MOST_NEIGHBORS = 8
@@ -22,18 +22,25 @@ def print_card(job: Job, model: Any, query: pl.DataFrame, title: str) -> None:
         answer = f"{model.predict(query)[0]} (probability {model.predict_proba(query).max():.3f})"
         votes = pl.DataFrame({"label": target, "vote": lines["vote"]}).group_by("label").sum()
         leaders = votes.sort("vote", "label", descending=[True, False]).head(_MOST_CLASSES).rows()
-        tally = "vote " + ", ".join(f"{vote:.1%} {label}" for label, vote in leaders)
+        tally = ", ".join(f"{vote:.0%} {label}" for label, vote in leaders)
     else:
         lower, upper = map(_text, model.predict_interval(query)[0])
         answer = f"{_text(model.predict(query)[0])} (90%: {lower} to {upper})"
-        tally = f"range from {_text(target.min())} to {_text(target.max())}"
+        tally = f"from {_text(target.min())} to {_text(target.max())}"
     typicality = model.typicality(query)[0]
     print_lines([[f"{title}: {job.target.name} = {answer}"]])
-    print_lines([[f"Its {lines.height:,} neighbours {tally}. Typicality {typicality:.2f}."], []])
+    print_lines(
+        [[f"Its {counted(lines.height, 'neighbour')}: {tally}. Typicality {typicality:.2f}."], []]
+    )
     table = _side_by_side(job, model, query, lines.head(_MOST_NEIGHBORS))
     while len(table[0]) > 3 and width_of(table) > shutil.get_terminal_size().columns:
         table = [line[:-1] for line in table]
-    print_lines([*table, ["In brackets: the column's share of the distance."], []])
+    remarks = "In brackets: the column's share of the distance."
+    if job.has_classes and model.best_params_["sharpness"] > 1:
+        remarks += " A class that is commoner here than overall has its votes raised."
+    if len(table[0]) - 2 < lines.height:
+        remarks += " Pass -o FILE for every neighbour."
+    print_lines([*table, [remarks], []])
 
 
 def _side_by_side(

@@ -21,7 +21,10 @@ def learn_categories(counts: pl.DataFrame, *, keep_case: bool) -> tuple[pl.Serie
         gap &= pl.col("spelling") != "-"
 
     category = pl.col("spelling")
-    if not keep_case and table["key"].n_unique() < table.height:
+    # Where case is all that tells short codes apart, as in AA, Aa and aa, it must be meant.
+    keys = table.filter(~gap)["key"].unique()
+    is_code = len(keys) == 1 and len(keys[0]) <= 2
+    if not (keep_case or is_code) and table["key"].n_unique() < table.height:
         table = table.with_columns(pl.col("count").sum().over("spelling"))
         # Ties go by the alphabet, so that row order cannot matter.
         category = category.sort_by("count", "spelling", descending=[True, False])

@@ -28,16 +28,17 @@ def explain(
     import polars as pl
 
     from localmethods.cli.cards import print_card
-    from localmethods.cli.terminal import note
+    from localmethods.cli.terminal import counted, note
     from localmethods.cli.training import prepare
-    from localmethods.cli.writing import write_table
+    from localmethods.cli.writing import check_output, write_table
     from localmethods.progress import show_progress
 
+    check_output(output, [request.table, new])
     job = prepare(request)
     rows = job.read_new(new).values
     if row and max(row) > rows.height:
         raise ValueError(
-            f"--row {max(row)} is past the end of {new}, which has {rows.height:,} rows."
+            f"--row {max(row)} is past the end of {new}, which has {counted(rows.height, 'row')}."
         )
     numbers = row or list(range(1, rows.height + 1))
     with show_progress():

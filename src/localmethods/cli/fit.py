@@ -17,7 +17,7 @@ _SCORES = {
 @with_request
 def fit(request: Request) -> None:
     """Tune a model on TABLE, and show its settings, column weights and score."""
-    from localmethods.cli.terminal import print_lines
+    from localmethods.cli.terminal import counted, note, print_lines
     from localmethods.cli.training import prepare
     from localmethods.progress import show_progress
 
@@ -25,17 +25,21 @@ def fit(request: Request) -> None:
     with show_progress():
         model = job.fit()
         scores = model.loo_scores_
-    kind = f"{len(model.classes_):,} classes" if job.has_classes else "a number"
-    rows, columns = job.features.shape
+    kind = counted(len(model.classes_), "class") if job.has_classes else "a number"
+    size = f"{counted(job.features.width, 'column')} of {counted(job.features.height, 'row')}"
     baseline = "class shares" if job.has_classes else "the mean"
-    print_lines(
-        [[f"Predicting {job.target.name} ({kind}) from {columns:,} columns of {rows:,} rows"]]
-    )
+    print_lines([[f"Predicting {job.target.name} ({kind}) from {size}"]])
     print_lines([[], ["Settings"], *_settings(model.best_params_)])
     print_lines([[], ["Column weights"], *_weights(job.features.columns, model)])
     lines = [["Leave-one-out", "model", f"baseline ({baseline})"]]
     lines += [[f"  {_SCORES[name]}", *map(_figure, pair.values())] for name, pair in scores.items()]
     print_lines([[], *lines])
+    loss = scores["log_loss" if job.has_classes else "rmse"]
+    if loss["model"] >= loss["baseline"] > 0:
+        note(
+            f"The model is no better than the baseline: "
+            f"these columns do not predict {job.target.name!r}."
+        )
 
 
 def _settings(params: dict[str, Any]) -> list[list[str]]:

@@ -12,6 +12,7 @@ import clevercsv
 import polars as pl
 
 from localmethods.cli.numerals import GAPS
+from localmethods.cli.terminal import counted
 
 _HEAD_ROWS = 30
 _SNIFFED_CHARACTERS = 2000
@@ -53,11 +54,14 @@ def read_layout(path: Path, encoding: str) -> Layout:
 
     body = text.split("\n", header_line - 1)[-1]
     cells, lines = _split(body, separator, header_line, path)
-    cells, lines = _without_empty_rows(cells[1:], lines[1:])
+    every_line = lines[1:]
+    cells, lines = _without_empty_rows(cells[1:], every_line)
     if cells.is_empty():
         raise ValueError(f"{path} has a header but no rows.")
 
     notes = []
+    if n_empty := int((every_line <= lines[-1]).sum()) - len(lines):
+        notes.append(f"{path}: skipped {counted(n_empty, 'empty row')}.")
     if header_line > first_line:
         notes.append(f"{path}: took line {header_line} as the header and skipped what is above.")
     height = _height_above_footer(cells, lines)
@@ -223,7 +227,8 @@ def _height_above_footer(cells: pl.DataFrame, lines: pl.Series) -> int:
             height = index
     words = list(filter(_is_word, row(height - 1)))
     if height > 2 and cells.width > 1 and len(words) == 1 and _TOTAL.fullmatch(words[0]):
-        labels = cells[: height - 1, row(height - 1).index(words[0])]
-        if words[0] not in labels:
+        # A label stands before the sums. After a number, it is a value like any other.
+        place = row(height - 1).index(words[0])
+        if not any(row(height - 1)[:place]) and words[0] not in cells[: height - 1, place]:
             height -= 1
     return height

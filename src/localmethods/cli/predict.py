@@ -1,10 +1,13 @@
 """The `predict` command."""
 
+import sys
 from typing import Annotated, Any
 
 from typer import Option
 
 from localmethods.cli.options import New, Output, Request, with_request
+
+_CLASSES_ON_TERMINAL = 5
 
 
 @with_request
@@ -22,15 +25,17 @@ def predict(
     Writes NEW's columns, the prediction, and each class's probability or an interval: as CSV to a
     pipe or a file, and as a table on a terminal.
     """
+    import numpy as np
     import polars as pl
 
     from localmethods.cli.training import prepare
-    from localmethods.cli.writing import write_table
+    from localmethods.cli.writing import check_output, write_table
     from localmethods.decisions.calibration import check_level
     from localmethods.decisions.explanation import free_name
     from localmethods.progress import show_progress
 
     check_level(level)
+    check_output(output, [request.table, new])
     job = prepare(request)
     rows = job.read_new(new)
     with show_progress():
@@ -38,6 +43,9 @@ def predict(
         answers = (
             _classes(model, rows.values) if job.has_classes else _numbers(model, rows.values, level)
         )
+        if output is None and sys.stdout.isatty() and len(answers) > 1 + _CLASSES_ON_TERMINAL:
+            prediction, *probabilities = answers.values()
+            answers = {"prediction": prediction, "probability": np.max(probabilities, axis=0)}
         if typicality:
             answers["typicality"] = model.typicality(rows.values)
     added = [
@@ -52,7 +60,7 @@ def _classes(model: Any, rows: Any) -> dict[str, Any]:
     # Only a close vote needs the neighbours again, for the rule on ties.
     is_close = (probabilities > probabilities.max(axis=1, keepdims=True) - 1e-6).sum(axis=1) > 1
     if is_close.any():
-        predictions[is_close] = model.predict(rows.filter(is_close))
+        predictions[is_close] = model.predict(rows[is_close.nonzero()[0]])
     by_class = zip(model.classes_, probabilities.T, strict=True)
     return {"prediction": predictions.tolist()} | {
         f"p_{label}": column for label, column in by_class

@@ -2,8 +2,11 @@
 
 import math
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Collection, Sequence
+from typing import TextIO
 
 import polars as pl
 from rich import box
@@ -22,7 +25,20 @@ _ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 def note(text: str) -> None:
     """Print one plain line on standard error."""
-    print(plain(text), file=sys.stderr)
+    print(_wrapped(plain(text), sys.stderr), file=sys.stderr)
+
+
+def _wrapped(line: str, stream: TextIO) -> str:
+    """Break a long line between words, where a terminal would break it anywhere."""
+    if not stream.isatty():
+        return line
+    width = shutil.get_terminal_size().columns
+    return textwrap.fill(line, width, break_on_hyphens=False, break_long_words=False)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def plain(text: str) -> str:
@@ -38,10 +54,11 @@ def print_lines(lines: Sequence[Sequence[str]]) -> None:
     widths = _widths(lines)
     for line in lines:
         cells = [plain(cell) for cell in line]
-        pairs = (
-            zip(cells, widths, strict=False) if len(cells) > 1 else [(cell, 0) for cell in cells]
-        )
-        print("".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip())
+        if len(cells) > 1:
+            pairs = zip(cells, widths, strict=True)
+            print("".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip())
+        else:
+            print(_wrapped("".join(cells), sys.stdout))
 
 
 def width_of(lines: Sequence[Sequence[str]]) -> int:

@@ -1,5 +1,6 @@
 """From the user's files to a fitted model and the rows to ask it about."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from localmethods.tables.schema import listed
 
 _MOST_NUMBERED_CLASSES = 10
 _FEWEST_ROWS_PER_CLASS = 5
+_ON_EARTH = {"degrees": True, "radius": 6371.0}
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,9 @@ class Job:
         estimator = localmethods.KNNClassifier if self.has_classes else localmethods.KNNRegressor
         # The reader has already told text from numbers.
         labels = [column.name for column in self.features if column.dtype == pl.String]
-        model = estimator(k or "auto", metric=self.request.metric, categorical=labels)
+        metric = self.request.metric
+        params = _ON_EARTH if metric == "haversine" else None
+        model = estimator(k or "auto", metric=metric, metric_params=params, categorical=labels)
         return model.fit(self.features, self.target)
 
     def read_new(self, path: Path) -> TableFile:
@@ -56,25 +60,26 @@ class Job:
 def prepare(request: Request) -> Job:
     """Read the training table, and say what was left out of it."""
     file = _read(request.table, request, categorical=_names(request.categorical))
-    target = file.values[file.column(request.target)]
+    name = file.column(request.target)
+    target = _values(file, name)
     has_target = target.is_not_null()
     if not has_target.any():
-        raise ValueError(
-            f"Column {target.name!r} of {file.path} is empty: there is nothing to learn."
-        )
+        raise ValueError(f"Column {name!r} of {file.path} is empty: there is nothing to learn.")
     if not has_target.all():
-        note(
-            f"Left out {target.null_count():,} of {len(target):,} rows, "
-            f"which have no {target.name!r}."
-        )
-    names = _feature_names(file, request, target.name)
-    _refuse_infinity(file, [*names, target.name])
+        note(f"Left out {target.null_count():,} of {len(target):,} rows, which have no {name!r}.")
+    names = _feature_names(file, request, name)
+    _refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
     target = target.filter(has_target)
-    has_classes = _holds_classes(target, request.task)
+    has_classes = _holds_classes(name, target, request.task)
     if has_classes and target.dtype.is_float():
         target = target.cast(pl.String)
-    return Job(request, file, features, target, has_target.arg_true() + 1, has_classes)
+    return Job(request, file, features, target.alias(name), has_target.arg_true() + 1, has_classes)
+
+
+def _values(file: TableFile, name: str) -> pl.Series:
+    # Polars takes a name such as ^a$ for a pattern, even in the methods of a series.
+    return file.values.get_column(name).alias("")
 
 
 def _read(path: Path, request: Request, **settings: Any) -> TableFile:
@@ -87,51 +92,48 @@ def _read(path: Path, request: Request, **settings: Any) -> TableFile:
 
 
 def _names(given: list[str] | None) -> list[str]:
-    return [name for group in given or () for name in group.split(",") if name.strip()]
+    """Split lists of names at commas. Quotes keep a comma within a name."""
+    return [name for group in csv.reader(given or ()) for name in group if name.strip()]
 
 
 def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
-    chosen, ignored = (
-        set(map(file.column, _names(each))) for each in (request.columns, request.ignore)
+    chosen = list(dict.fromkeys(map(file.column, _names(request.columns))))
+    unwanted = {target, *map(file.column, _names(request.ignore))}
+    identifiers = (
+        [] if chosen else [name for name in identifier_columns(file.values) if name not in unwanted]
     )
+    for name in identifiers:
+        note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
     names = [
         name
-        for name in file.text.columns
-        if name not in {target, *ignored} and (name in chosen or not chosen)
+        for name in chosen or file.text.columns
+        if name not in {*unwanted, *identifiers} and _values(file, name).count()
     ]
-    if not chosen and (
-        identifiers := [name for name in identifier_columns(file.values) if name in names]
-    ):
-        note(
-            f"Left out {listed(identifiers)}, which only identifies rows. "
-            "To use it, name it in --columns."
-        )
-        names = [name for name in names if name not in identifiers]
-    names = [name for name in names if file.values[name].null_count() < file.values.height]
     if not names:
         raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
     return names
 
 
 def _refuse_infinity(file: TableFile, names: list[str]) -> None:
-    for column in (file.values[name] for name in names):
+    for name in names:
+        column = _values(file, name)
         if column.dtype.is_float() and len(rows := column.is_infinite().arg_true()):
             raise ValueError(
-                f"{file.path}, line {file.lines[rows[0]]}: column {column.name!r} holds infinity. "
+                f"{file.path}, line {file.lines[rows[0]]}: column {name!r} holds infinity. "
                 "Replace it with a number, or leave the cell empty."
             )
 
 
-def _holds_classes(target: pl.Series, task: Task) -> bool:
+def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:
     is_label = target.dtype in (pl.String, pl.Boolean)
     if not (is_label or target.dtype.is_numeric()):
         raise ValueError(
-            f"The target {target.name!r} holds dates. Turn them into numbers, or name the column "
+            f"The target {name!r} holds dates. Turn them into numbers, or name the column "
             "in --categorical to predict them as classes."
         )
     if task == Task.regress and target.dtype == pl.String:
         raise ValueError(
-            f"--task regress needs numbers, but {target.name!r} holds text such as {target[0]!r}."
+            f"--task regress needs numbers, but {name!r} holds text such as {target[0]!r}."
         )
     if task != Task.auto or is_label:
         return task != Task.regress
@@ -140,7 +142,7 @@ def _holds_classes(target: pl.Series, task: Task) -> bool:
         _MOST_NUMBERED_CLASSES, max(2, len(target) / _FEWEST_ROWS_PER_CLASS)
     ):
         note(
-            f"Taking the {count} values of {target.name!r} as classes. "
+            f"Taking the {count} values of {name!r} as classes. "
             "For a quantity, pass --task regress."
         )
         return True

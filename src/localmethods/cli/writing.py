@@ -10,10 +10,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from localmethods.cli.terminal import note, plain, show_table
+from localmethods.cli.terminal import show_table
 
-__all__ = ["note", "plain", "write_table"]
-
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl", ".gz", ".zip")
 _ROWS_PER_WRITE = 100_000
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
@@ -21,6 +20,16 @@ _FORMULA = r"^\s*[-+=@]|^[\t\r]"
 _HARMLESS = (
     r"(?i)^ *([-+]\p{Sc}?[.,]?\d[\d.,'’\s]*(e[-+]?\d+)?\s?[%°\p{Sc}]?\p{L}*|[-+]+|[-+]inf) *$"
 )
+
+
+def check_output(output: Path | None, inputs: Collection[Path]) -> None:
+    """Raise, before any work is done, if writing here would lose data or mislead."""
+    if output is None:
+        return
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise ValueError(f"-o {output} would overwrite an input. Choose another name.")
+    if output.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"-o writes CSV or TSV, not {output.suffix}. End the name with .csv.")
 
 
 def write_table(
@@ -57,7 +66,7 @@ def _write_file(frame: pl.DataFrame, output: Path) -> None:
                 # Renaming alone would overwrite a file that the user has protected.
                 target.open("ab").close()
                 shutil.copymode(target, temporary)
-            _write_csv(frame, stream)
+            _write_csv(frame, stream, "\t" if output.suffix.lower() == ".tsv" else ",")
         temporary.replace(target)
     finally:
         with contextlib.suppress(OSError):
@@ -77,15 +86,15 @@ def _write_pipe(frame: pl.DataFrame) -> None:
             raise ValueError(f"Cannot write to standard output: {error.strerror}.") from None
 
 
-def _write_csv(frame: pl.DataFrame, stream: BinaryIO) -> None:
+def _write_csv(frame: pl.DataFrame, stream: BinaryIO, separator: str = ",") -> None:
     header = pl.DataFrame(
         [_defuse(pl.Series(frame.columns, dtype=pl.String)).to_list()], orient="row"
     )
-    stream.write(header.write_csv(include_header=False).encode())
+    stream.write(header.write_csv(include_header=False, separator=separator).encode())
     safe = pl.DataFrame({str(i): _defuse(column) for i, column in enumerate(frame)})
     # Python does the writing, so that a failure arrives as the OSError that it is.
     for rows in safe.iter_slices(_ROWS_PER_WRITE):
-        stream.write(rows.write_csv(include_header=False).encode())
+        stream.write(rows.write_csv(include_header=False, separator=separator).encode())
 
 
 def _defuse(column: pl.Series) -> pl.Series:

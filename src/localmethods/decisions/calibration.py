@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from localmethods.arrays import FloatArray
-from localmethods.tables.rows import Sample
+from localmethods.tables.rows import Sample, effective_size
 from localmethods.tables.schema import warn
 
 
@@ -19,23 +19,26 @@ def check_level(level: Any) -> float:
 
 
 class Scores:
-    """The weighted distribution of one score over a sample of training rows."""
+    """The weighted distribution of one score over a sample of training rows.
 
-    def __init__(self, scores: FloatArray, sample: Sample) -> None:
+    ``distinct_share`` is the part of the sample that is not copies of the rest.
+    """
+
+    def __init__(self, scores: FloatArray, sample: Sample, distinct_share: float = 1.0) -> None:
         order = np.argsort(scores, kind="stable")[: np.count_nonzero(scores == scores)]
         self._sorted = scores[order]
         self._below = np.append(0.0, np.cumsum(sample.masses[order]))
         self._below /= self._below[-1] or 1.0
-        self.size = float(sample.counts[order].sum())
+        self.size = effective_size(sample.counts[order], sample.weights[order]) * distinct_share
 
     def share_at_least(self, scores: FloatArray) -> FloatArray:
         """Return the share of training rows whose score is at least each of these."""
         return 1 - self._below[np.searchsorted(self._sorted, scores)]  # type: ignore[no-any-return]
 
-    def bound(self, level: float, optimism: float = 0.0) -> float:
+    def bound(self, level: float, optimism: float = 1.0) -> float:
         """Return a score that a new row stays within with this probability, or infinity.
 
-        ``optimism`` moves it out by so many rows, for scores that tuning has made look better.
+        ``optimism`` moves it out by so many rows: tuning flatters the scores by about one.
         """
         rank = level * (self.size + 1)
         if rank > self.size + 1e-9:
@@ -54,4 +57,7 @@ def compare(
 
 def warn_too_few(size: float, level: float, outcome: str) -> None:
     """Say that the table is too small to vouch for this level."""
-    warn(f"{size:.0f} training rows are too few to calibrate level={level}, so {outcome}.")
+    warn(
+        f"The training rows, worth {size:.0f} of equal weight, are too few to calibrate "
+        f"level={level}, so {outcome}."
+    )

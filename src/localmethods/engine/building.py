@@ -77,7 +77,11 @@ def _choose_split(job: Splitting, start: int, stop: int, spreads: FloatArray) ->
         point = job.points[_sampled(job, start, stop, draw * 5 % draws, draws)]
         for column in range(len(spreads)):
             gap = maximum(abs(point[column] - previous[column]), 0.0)
-            spreads[column] += minimum(gap, job.caps[column])
+            # Where no known value varies, a gap beside a value is still something to split on.
+            is_half_known = (point[column] == point[column]) != (
+                previous[column] == previous[column]
+            )
+            spreads[column] += minimum(gap, job.caps[column]) + is_half_known * 1e-290
         previous = point
     best, widest = -1, 0.0
     for column in range(len(spreads)):
@@ -141,7 +145,8 @@ def _divide(job: Splitting, edges: IntArray, kinds: IntArray, spreads: FloatArra
         start, stop = edges[part], edges[part + 1]
         column, pivot = _choose_split(job, start, stop, spreads)
         # One missing value in a box voids its bound in that column, so they go apart first.
-        middle, threshold = stop, np.inf if job.has_missing and column >= 0 else pivot
+        threshold = np.inf if job.has_missing and column >= 0 else pivot
+        middle = stop
         for _ in range(2):
             middle = _partition(job, start, stop, column, threshold)
             if middle < stop or column < 0:

@@ -15,8 +15,16 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.lanes import SINGLE_WIDTH, Lanes, bits, load, lowest_bit, multiply_add
-from localmethods.engine.metrics import Row
+from localmethods.engine.lanes import (
+    SINGLE_WIDTH,
+    Lanes,
+    bits,
+    load,
+    lowest_bit,
+    multiply_add,
+    store,
+)
+from localmethods.engine.metrics import Row, RowInOrder
 
 PANEL = 32
 """Rows whose sketches are stored side by side."""
@@ -24,6 +32,9 @@ GROUP = 6
 """Queries that share a pass. Their sums fill 12 of the 16 vector registers of AVX2."""
 TILE = 16
 """Panels that every query meets before the next are read."""
+
+REORDERING = 1e-11
+"""More than the order of summation can change a squared distance, relative to its size."""
 
 _ROUNDING = 2.0**-24
 _UNDERFLOW = 1e-30
@@ -50,7 +61,10 @@ class Probes(NamedTuple):
     points: FloatArray
     floors: FloatArray
     """What x·q + r s − |x|² / 2 must reach for a row to matter to each query."""
+    is_in_order: bool
+    """Whether to sum the columns in order, so that equal distances are those of the tree."""
     hits: IntArray
+    lanes: FloatArray
 
 
 @compiled
@@ -146,6 +160,12 @@ def scan(sketches: Sketches, metric: Any, rule: Any, probes: Probes, visits: Int
                     pending &= pending - 1
                     distance = metric.measure(Row(sketches.points[row]), probes.points[query])
                     measured += 1
+                    if probes.is_in_order and distance <= rule.reach(query) * (1 + REORDERING):
+                        again = metric.measure(
+                            RowInOrder(sketches.points[row]), probes.points[query]
+                        )
+                        store(probes.lanes, 0, again)
+                        distance = probes.lanes[0]
                     if distance <= rule.reach(query):
                         rule.take(query, row, distance)
                         _set_floor(probes, group, member, rule.reach(query) * sketches.unit)

@@ -13,7 +13,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.engine.jit import compiled, inlined, record
-from localmethods.engine.lanes import Lanes, maximum, multiply_add, where
+from localmethods.engine.lanes import Lanes, filled, maximum, multiply_add, where
 
 
 @record
@@ -30,6 +30,22 @@ class Row(NamedTuple):
 
     def is_known(self, column: int) -> Lanes:
         return self.values[column] == self.values[column]
+
+
+@record
+class RowInOrder(NamedTuple):
+    """One row in every lane: slower than `Row`, but it rounds exactly as a leaf does."""
+
+    values: FloatArray
+
+    def zero(self) -> Lanes:
+        return filled(0.0)
+
+    def difference(self, column: int, value: float) -> Lanes:
+        return filled(0.0) + self.values[column] - value
+
+    def is_known(self, column: int) -> Lanes:
+        return filled(0.0) + self.values[column] > -np.inf
 
 
 @record
@@ -64,7 +80,7 @@ class Mixed(NamedTuple):
         beyond = cap
         if cap == np.inf and spread > 0:
             offset = (value - self.centers[column]) / spread
-            beyond = spread * np.sqrt(1.0 + offset * offset)
+            beyond = spread * np.sqrt(1.0 + min(offset * offset, 1e300))
         gap = abs(source.difference(column, value))
         return where(gap < cap, gap, beyond) * self.factors[column]
 

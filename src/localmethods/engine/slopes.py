@@ -105,7 +105,8 @@ def fit_slopes(
     terms, products, system, ranges = space
     first_target, n_targets = len(products), sites.means.shape[1]
     for hood in range(len(cuts.ends)):
-        query = queries[hood * len(queries) // len(cuts.ends)]
+        position = hood * len(queries) // len(cuts.ends)
+        query = queries[position]
         for at in range(0, products.size, WIDTH):
             store(products, at, filled(0.0))
         products[0, 0] = -left_out[hood, 0]
@@ -122,6 +123,9 @@ def fit_slopes(
                 terms[1 + at] = design.offset_of(at, sites.cells[site], query)
             for target in range(n_targets):
                 terms[first_target + target] = value = sites.means[site, target]
+                if site == found.own[position]:
+                    taken = left_out[hood, 1 + target]
+                    value = (vote * value - taken) / (vote - left_out[hood, 0])
                 ranges[0, target] = min(ranges[0, target], value)
                 ranges[1, target] = max(ranges[1, target], value)
             for at in range(first_target):

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
@@ -102,7 +102,10 @@ def run_chunks(
             with lock:
                 taken = size  # After an error or Ctrl-C, the other threads take no more.
 
-    helpers = [_shared.pool.submit(drain) for _ in range(threads - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # The pool shuts once the main thread has ended.
+        for _ in range(threads - 1):
+            helpers.append(_shared.pool.submit(drain))
     drain()
     for helper in helpers:
         if not helper.cancel():

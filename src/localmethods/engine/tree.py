@@ -117,7 +117,8 @@ def _bounds(tree: Tree, metric: Any, node: int, point: FloatArray) -> Lanes:
 
 @inlined
 def _closest(bounds: Lanes, is_open: Lanes) -> int:
-    return lowest_bit(bits(bounds == smallest(where(is_open, bounds, np.inf))))
+    # Overflow can make every bound NaN.
+    return lowest_bit(bits(bounds == smallest(where(is_open, bounds, np.inf))) or 1)
 
 
 @compiled

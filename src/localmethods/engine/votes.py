@@ -5,12 +5,12 @@ search gives a whole leave-one-out curve. Neighbourhood ``query * n_sizes + size
 its query's list.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
-from localmethods.engine.jit import compiled, record
+from localmethods.engine.jit import compiled, inlined, record
 
 RELATIVE_TIE = 1e-11
 """Distances this close, relative to their size, differ only by rounding."""
@@ -48,7 +48,9 @@ class Candidates(NamedTuple):
     rounding: FloatArray
     """For each query, the absolute error that its distances may have."""
     own: IntArray
-    """For each query, the site from which one row is left out, or −1."""
+    """For each query, the site from which rows are left out, or −1."""
+    left_out: FloatArray
+    """How many: one, or all of the site's."""
     presence: FloatArray
     """For each entry, the share of the site's rows that may vote."""
 
@@ -85,6 +87,47 @@ class Cuts(NamedTuple):
         return vote  # type: ignore[no-any-return]
 
 
+@inlined
+def tie_slack(distance: Any, rounding: Any) -> Any:
+    """Return how far from this distance another may be, and differ only by rounding."""
+    return distance * RELATIVE_TIE + rounding
+
+
+@inlined
+def _voters(found: Candidates, counts: FloatArray, query: int, entry: int) -> float:
+    """Return the number of rows at an entry's site that are not left out."""
+    site = np.uint64(found.sites[np.uint64(entry)])
+    return counts[site] - (found.left_out[query] if site == found.own[query] else 0.0)  # type: ignore[no-any-return]
+
+
+@inlined
+def _mark_own(found: Candidates, counts: FloatArray, query: int) -> int:
+    """Return the entry of the query's own site, or −1, and silence it if no row is left there."""
+    if found.own[query] >= 0:
+        for entry in range(found.starts[query], found.starts[query + 1]):
+            if found.sites[entry] == found.own[query]:
+                found.presence[entry] = _voters(found, counts, query, entry) > 0
+                return entry
+    return -1
+
+
+@inlined
+def _tied_with(
+    found: Candidates, counts: FloatArray, query: int, last: int
+) -> tuple[int, int, float, float]:
+    """Return the entries as far off as ``last``, and their rows up to it and past it."""
+    distances, width = found.distances, found.distances[last]
+    slack = tie_slack(width, found.rounding[query])
+    start, stop, before, after = last + 1, last + 1, 0.0, 0.0
+    while start > found.starts[query] and distances[start - 1] >= width - slack:
+        start -= 1
+        before += _voters(found, counts, query, start)
+    while stop < found.starts[query + 1] and distances[stop] <= width + slack:
+        after += _voters(found, counts, query, stop)
+        stop += 1
+    return start, stop, before, after
+
+
 @compiled
 def find_cuts(
     found: Candidates,
@@ -97,42 +140,32 @@ def find_cuts(
     """Cut each list at each of the ascending ``sizes``, which are radii or numbers of rows."""
     distances = found.distances
     for query in range(len(found.own)):
-        begin, stop, own = found.starts[query], found.starts[query + 1], found.own[query]
-        rounding = found.rounding[query]
-        last, total, shared, nearest = begin - 1, 0.0, -1, -1.0
+        begin, stop, rounding = found.starts[query], found.starts[query + 1], found.rounding[query]
+        own = _mark_own(found, counts, query)
+        last, total, nearest = begin - 1, 0.0, -1.0
         for size in range(len(sizes)):
             hood, limit = query * len(sizes) + size, sizes[size]
-            inside = limit * (1 - RELATIVE_TIE) - rounding
+            inside = limit - tie_slack(limit, rounding) if limit < np.inf else limit
             while last + 1 < stop and (
                 distances[last + 1] < inside if by_radius else total < limit
             ):
                 last += 1
-                total += counts[found.sites[last]] - (found.sites[last] == own)
+                total += _voters(found, counts, query, last)
                 if nearest < 0 and total > 0:
                     nearest = distances[last]
-            width = distances[last] if last >= begin else 0.0
-            tie, end, fewer, more = last + 1, last + 1, total, total
-            slack = width * RELATIVE_TIE + rounding
-            while not by_radius and tie > begin and distances[tie - 1] >= width - slack:
-                tie -= 1
-                fewer -= counts[found.sites[tie]] - (found.sites[tie] == own)
-            while not by_radius and end < stop and distances[end] <= width + slack:
-                more += counts[found.sites[end]] - (found.sites[end] == own)
-                end += 1
-            size_reached = more if by_radius or all_vote else min(more, limit)
-            edge = limit if by_radius else distances[end] if end < stop else found.beyond[query]
+            tie, end, voting, portion, edge = last + 1, last + 1, total, 1.0, limit
+            if not by_radius:
+                tie, end, before, after = _tied_with(found, counts, query, last)
+                voting = total + after if all_vote else min(total + after, limit)
+                if before + after > 0:
+                    portion = (voting - total + before) / (before + after)
+                edge = distances[end] if end < stop else found.beyond[query]
             if cuts.kernel.outer < 0:
                 edge = nearest if nearest > rounding else -rounding
             cuts.begins[hood], cuts.ties[hood], cuts.ends[hood] = begin, tie, end
-            cuts.portions[hood] = (size_reached - fewer) / (more - fewer) if more > fewer else 1.0
-            cuts.widths[hood], cuts.edges[hood], cuts.sizes[hood] = width, edge, size_reached
-            if size == 0 and own >= 0:
-                for entry in range(begin, stop):
-                    if found.sites[entry] == own:
-                        shared = entry
-                        found.presence[entry] *= counts[own] > 1
-                        break
-            cuts.own_votes[hood] = cuts.vote(found, hood, shared) if begin <= shared < end else 0.0
+            cuts.portions[hood], cuts.edges[hood], cuts.sizes[hood] = portion, edge, voting
+            cuts.widths[hood] = distances[last] if last >= begin else 0.0
+            cuts.own_votes[hood] = cuts.vote(found, hood, own) if begin <= own < end else 0.0
 
 
 @compiled

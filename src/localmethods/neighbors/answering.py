@@ -1,5 +1,6 @@
 """What a fitted kNN or radius estimator can say about a query's neighbours, and about itself."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -11,16 +12,18 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.decisions.calibration import Scores
 from localmethods.decisions.explanation import Describer, accounts, as_frame
 from localmethods.decisions.neighborhoods import Neighborhoods
+from localmethods.engine.votes import tie_slack
 from localmethods.neighbors.finding import Answer, Rule
 from localmethods.neighbors.fitting import CHOICE_ROWS, SelfTuning
 from localmethods.neighbors.listing import nearest_rows
-from localmethods.neighbors.tuning import choose
+from localmethods.neighbors.tuning import affordable_rows, choose
 from localmethods.tables.rows import Sample
 from localmethods.tables.schema import warn
 
 Value = TypeVar("Value")
 
 _CALIBRATION_ROWS = 10_000
+_RARE_GAPS = 0.05
 
 
 class LocalEstimator(SelfTuning):
@@ -73,15 +76,28 @@ class LocalEstimator(SelfTuning):
             )
         return [each[:, 0] for each in answers]
 
+    def _calibration_rows(self) -> Sample:
+        def draw() -> Sample:
+            most, rule = _CALIBRATION_ROWS, self._rule
+            return self._rows.sample(affordable_rows(self._finder, rule, most, self._visits_rows()))
+
+        return self._once("sample", draw)
+
     def _calibration_sample(self) -> tuple[Sample, FloatArray]:
         """Return the rows whose leave-one-out scores calibrate the model, and their cells."""
-        sample = self._once("sample", lambda: self._rows.sample(_CALIBRATION_ROWS))
+        sample = self._calibration_rows()
         return sample, self._rows.cells_of(sample.rows)
 
-    @property
-    def _optimism(self) -> float:
-        """By how many rows in rank tuning flatters a leave-one-out score, as measured."""
-        return 1.0 if self._is_tuned else 0.0
+    def _scores(self, scores: FloatArray) -> Scores:
+        """Return the distribution of one score over the calibration sample."""
+        sample = self._calibration_rows()
+        distinct = min(self._rows.n_sites / sample.counts.sum(), 1.0) if self._has_copies else 1.0
+        return Scores(scores, sample, distinct)
+
+    def _with_rare_gaps(self, cells: FloatArray) -> IntArray:
+        """Return the queries with a gap that calibration has seldom or never seen."""
+        is_rare = self._rows.table.moments.known > (1 - _RARE_GAPS) * self._rows.total
+        return np.flatnonzero(np.isnan(cells) @ (is_rare & (self.feature_weights_ > 0)))
 
     def _widths(
         self, cells: FloatArray, own_rows: IntArray | None = None
@@ -89,7 +105,7 @@ class LocalEstimator(SelfTuning):
         """Return each query's distance to the last row of a usual neighbourhood, and its error."""
         widths, rounding = self._finder.collect(
             cells,
-            Rule(np.array([float(self._typical_k())])),
+            Rule(np.array([float(self._typical_k())]), drops_copies=self._has_copies),
             lambda hoods: (hoods.cuts.widths, hoods.found.rounding),
             self._threads,
             own_rows,
@@ -100,15 +116,17 @@ class LocalEstimator(SelfTuning):
         """Return the share of training rows whose own neighbourhood is at least as wide.
 
         It is near 0 for a query far from the data, and about uniform for rows like the training
-        rows. Beyond 10,000 training rows it is measured on that many.
+        rows. In a large table it is measured on a sample, of 10,000 rows at most.
         """
 
         def own_widths() -> Scores:
             sample, cells = self._calibration_sample()
-            return Scores(self._widths(cells, sample.rows)[0], sample)
+            return self._scores(self._widths(cells, sample.rows)[0])
 
-        widths, rounding = self._widths(self._encode(X))
-        return self._once("widths", own_widths).share_at_least(widths * (1 - 1e-11) - rounding)
+        cells = self._encode(X)
+        widths, rounding = self._widths(cells)
+        widths += self._finder.distance.skipped(self._rows.table, cells)
+        return self._once("widths", own_widths).share_at_least(widths - tie_slack(widths, rounding))
 
     def explain(self, X: Any) -> Any:
         """Return a frame with a line for each neighbour that votes on each query, nearest first.
@@ -163,7 +181,9 @@ class LocalEstimator(SelfTuning):
 
         def predict() -> AnyArray:
             own_rows = np.arange(len(self._rows))
-            predictions = self._predict(self._rows.cells_of(own_rows), own_rows)
+            twin = copy.copy(self)
+            twin._rule = self._own_rule(self._rule)
+            predictions = twin._predict(self._rows.cells_of(own_rows), own_rows)
             return self._in_table_order(predictions, None if self._has_classes else np.nan)
 
         return self._once("predictions", predict)
@@ -174,7 +194,8 @@ class LocalEstimator(SelfTuning):
 
         def single_point() -> dict[Any, float]:
             sample = self._rows.sample(CHOICE_ROWS)
-            trial = self._trial(self._is_tuned, self._rule, sample)
-            return choose(self._finder, self._rule, sample, trial, self._threads).curve
+            rule = self._own_rule(self._rule)
+            trial = self._trial(self._is_tuned, rule, sample)
+            return choose(self._finder, rule, sample, trial, self._threads).curve
 
         return self._once("curve", single_point)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from localmethods.decisions.calibration import Scores, check_level, compare, warn_too_few
+from localmethods.decisions.calibration import check_level, compare, warn_too_few
 from localmethods.decisions.classes import ClassTarget, Voting
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
@@ -17,6 +17,7 @@ from localmethods.neighbors.finding import Rule
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.tuning import Trial, open_values
 from localmethods.tables.rows import Sample, Training
+from localmethods.tables.targets import Targets
 
 _SMOOTHINGS = (1.0, 0.1, 0.01)
 _ROWS_TO_TUNE_SMOOTHING = 4096
@@ -25,6 +26,13 @@ _SHARPNESSES = (1.0, 0.8, 1.25, 1.6, 2.0, 2.6)
 _RARE = 0.25
 """Tuning samples a class as if it had at least this part of an even share of the rows."""
 _WIDTH_IN_SCORE = 1e-7
+
+
+def _likeliest(probabilities: FloatArray, level: float) -> BoolArray:
+    """Return the fewest classes whose probabilities reach the level, with any that tie."""
+    descending = -np.sort(-probabilities, axis=1)
+    last = (np.cumsum(descending, axis=1)[:, :-1] < level).sum(axis=1, keepdims=True)
+    return probabilities >= np.take_along_axis(descending, last, axis=1)
 
 
 class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
@@ -81,7 +89,12 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             weights = np.mean(
                 [target.class_weights[target.codes] for target in self._targets], axis=0
             )
-        return Lesson(np.column_stack([t.codes for t in self._targets]), self._emphasis(), weights)
+        return Lesson(
+            np.column_stack([t.codes for t in self._targets]),
+            self._emphasis(),
+            weights,
+            self._has_copies,
+        )
 
     def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
         is_large = self._rows.total >= _ROWS_TO_TUNE_SMOOTHING
@@ -131,6 +144,13 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         """Return the class of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
         return self._predict(self._encode(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows for which every target is predicted right."""
+        predictions = self.predict(X).astype(object).reshape(-1, len(self._targets))
+        columns = Targets(y, len(predictions), None).labels()
+        truth = np.column_stack([classes.astype(object)[codes] for classes, codes in columns])
+        return float(np.average((predictions == truth).all(axis=1), weights=sample_weight))
+
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
         return self._per_target(self._probabilities(self._encode(X))[0])
@@ -157,7 +177,9 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         likely enough, as must happen when the classifier is right more often than ``level``.
         """
         level = check_level(level)
-        probabilities, widths = self._probabilities(self._encode(X))
+        cells = self._encode(X)
+        probabilities, widths = self._probabilities(cells)
+        unlike = self._with_rare_gaps(cells)
         sample, _ = self._calibration_sample()
         own_probabilities, own_widths = self._loo_probabilities()
         usual_width = np.average(own_widths, weights=sample.counts) or 1.0
@@ -173,10 +195,12 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             self._targets, probabilities, own_probabilities, strict=True
         ):
             truth = own[np.arange(len(own)), target.codes[sample.rows]]
-            bound = Scores(strangeness(truth, own_widths), sample).bound(level, self._optimism)
+            scores = self._scores(strangeness(truth, own_widths))
+            bound = scores.bound(level)
             sets.append(strangeness(shares, widths[:, None]) <= bound)
+            sets[-1][unlike] |= _likeliest(shares[unlike], level)
         if bound == np.inf:
-            warn_too_few(sample.counts.sum(), level, "every class is in every set")
+            warn_too_few(scores.size, level, "every class is in every set")
         return self._per_target(sets)
 
     @property

@@ -17,7 +17,7 @@ from localmethods.engine.threads import report
 from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
 from localmethods.search.distances import ColumnDistance
 from localmethods.search.searcher import Searcher
-from localmethods.tables.rows import Rows
+from localmethods.tables.rows import Rows, Sample
 from localmethods.tables.training import TrainingTable
 
 _STEPS = 80
@@ -46,6 +46,7 @@ class Lesson(NamedTuple):
     """Shape (n_rows, n_targets): numbers, or class codes."""
     emphasis: FloatArray | None
     class_weights: FloatArray | None
+    has_copies: bool
 
 
 def learn_factors(
@@ -61,7 +62,8 @@ def learn_factors(
     if len(pool.cells) < _FEWEST_ROWS or np.count_nonzero(units) < 2:
         return [units]
     table = _standardize(pool.cells, rows.table, units)
-    learner = _Learner(pool, table, np.sign(units), power, _PULL / rows.total, generator)
+    evidence = min(rows.effective_size, rows.n_sites if lesson.has_copies else np.inf)
+    learner = _Learner(pool, table, np.sign(units), power, _PULL / evidence, generator)
     equal = np.full(len(units), np.log(4 / np.count_nonzero(units) ** (0.5 / power)))
     learned = learner.among_random(equal)
     if len(units) > _WIDE_COLUMNS:
@@ -135,6 +137,11 @@ class _Learner:
 def _draw_pool(rows: Rows, lesson: Lesson, generator: np.random.Generator) -> Pool:
     size = min(_POOL_ROWS, max(_REFERENCES, _POOL_CELLS // rows.table.cells.shape[1]))
     sample = rows.sample(size, lesson.emphasis)
+    if lesson.has_copies:
+        _, firsts = np.unique(rows.sites_of(sample.rows), return_index=True)
+        sample = Sample(
+            sample.rows[firsts], np.ones(len(firsts)), np.add.reduceat(sample.masses, firsts)
+        )
     # Shuffled, because ties among the nearest go to the first, and canonical order sorts by target.
     entries = generator.permutation(
         np.repeat(np.arange(len(sample.rows)), sample.counts.astype(np.intp))

@@ -1,15 +1,17 @@
 """Finds the neighbourhoods of queries among the training rows, in batches and on threads."""
 
+import math
 import threading
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.neighborhoods import Neighborhoods
-from localmethods.engine.votes import RELATIVE_TIE, Candidates, Cuts, VoteKernel, find_cuts
+from localmethods.engine.votes import Candidates, Cuts, VoteKernel, find_cuts, tie_slack
 from localmethods.search.distances import Distance
 from localmethods.search.repeats import distinct_rows
 from localmethods.search.searcher import Matches, Searcher
@@ -42,6 +44,8 @@ class Rule(NamedTuple):
     weights: str = "uniform"
     ties: str = "share"
     seed: int = 0
+    drops_copies: bool = False
+    """Whether a row that is left out takes the rest of its site along."""
 
     def named_sizes(self) -> list[Any]:
         """Return the sizes as a user would write them."""
@@ -50,9 +54,6 @@ class Rule(NamedTuple):
     def at(self, size: float) -> "Rule":
         """Return the rule with this one size."""
         return self._replace(sizes=np.array([size], float))
-
-
-_EVERY_MATCH = Rule(np.array([np.inf]), by_radius=True)
 
 
 class _Queries(NamedTuple):
@@ -73,6 +74,7 @@ class Finder:
         self.rows = rows
         self.distance = distance
         self.searcher = Searcher(distance.embed(rows.table.cells), distance, method, threads)
+        self._least_count = float(rows.table.counts.min())
         self._is_whole = rows.table.moments.is_whole
         # On such a table a query may have thousands of voters, but queries repeat too.
         self._is_discrete = 2 * rows.n_sites <= len(rows) or rows.table.schema.is_category.any()
@@ -146,8 +148,9 @@ class Finder:
 
     def _nearest(self, queries: _Queries, rule: Rule) -> Parts:
         """Search for one site more than can be needed. Where that one ties, finish by radius."""
-        length = min(int(rule.sizes[-1]) + 1 + (queries.own_rows is not None), self.rows.n_sites)
-        distances, sites = self.searcher.nearest(queries.points, length)
+        needed = math.ceil(rule.sizes[-1] / self._least_count)
+        length = min(needed + 1 + (queries.own_rows is not None), self.rows.n_sites)
+        distances, sites = self.searcher.nearest(queries.points, length, settles_ties=False)
         hoods = self._cut(queries, _as_matches(distances, sites), rule)
         widest = slice(len(rule.sizes) - 1, None, len(rule.sizes))
         is_open = (hoods.cuts.ends[widest] == hoods.found.starts[1:]) & (length < self.rows.n_sites)
@@ -172,7 +175,7 @@ class Finder:
         for part, matches in self.searcher.within(queries.points, radii, look_beyond):
             yield np.arange(part.start, part.stop), self._cut(queries.take(part), matches, rule)
 
-    def _widen(self, hoods: Neighborhoods, some: IntArray) -> Parts:
+    def _widen(self, rule: Rule, hoods: Neighborhoods, some: IntArray) -> Parts:
         owners = some // hoods.n_sizes
         own_rows = None if hoods.own_rows is None else hoods.own_rows[owners]
         cells = hoods.cells[owners]
@@ -183,9 +186,9 @@ class Finder:
         )
         more = np.flatnonzero(beyond < np.inf)
         queries = queries.take(more)
-        for part, wider in self._within(
-            queries, _past(beyond[more], queries.rounding), _EVERY_MATCH
-        ):
+        every_match = Rule(np.array([np.inf]), by_radius=True, drops_copies=rule.drops_copies)
+        radii = _past(beyond[more], queries.rounding)
+        for part, wider in self._within(queries, radii, every_match):
             yield some[more[part]], wider
 
     def _cut(self, queries: _Queries, matches: Matches, rule: Rule) -> Neighborhoods:
@@ -195,14 +198,17 @@ class Finder:
             if queries.own_rows is None
             else self.rows.sites_of(queries.own_rows)
         )
-        found = Candidates(*matches, queries.rounding, own, np.ones(len(matches.rows)))
+        left_out = self.rows.table.counts[own] if rule.drops_copies else np.ones(n_queries)
+        found = Candidates(*matches, queries.rounding, own, left_out, np.ones(len(matches.rows)))
         n_hoods = n_queries * len(rule.sizes)
         positions, numbers = np.empty((3, n_hoods), np.int64), np.empty((5, n_hoods))
         cuts = Cuts._make([*positions, *numbers, KERNELS[rule.weights]])
         find_cuts(
             found, self.rows.table.counts, rule.sizes, rule.by_radius, rule.ties == "all", cuts
         )
-        return Neighborhoods(self.rows, queries.cells, queries.own_rows, found, cuts, self._widen)
+        return Neighborhoods(
+            self.rows, queries.cells, queries.own_rows, found, cuts, partial(self._widen, rule)
+        )
 
 
 def _draw_among_ties(hoods: Neighborhoods, seed: int) -> None:
@@ -215,8 +221,9 @@ def _draw_among_ties(hoods: Neighborhoods, seed: int) -> None:
         is_own = sites == found.own[hood]
         counts = hoods.rows.table.counts[sites] - is_own
         ends = np.cumsum(counts).astype(np.int64)
-        # The seed comes from the query alone, so that its batch makes no difference.
-        generator = np.random.default_rng([seed, zlib.crc32(hoods.cells[hood].tobytes())])
+        # The seed comes from who is near, which neither the batch nor the units can change.
+        members = np.sort(found.sites[cuts.begins[hood] : cuts.ends[hood]])
+        generator = np.random.default_rng([seed, zlib.crc32(members.tobytes())])
         drawn = generator.choice(ends[-1], round(cuts.portions[hood] * ends[-1]), replace=False)
         draws = np.bincount(np.searchsorted(ends, drawn, side="right"), minlength=len(sites))
         found.presence[entries] = draws / np.maximum(counts, 1)
@@ -232,4 +239,4 @@ def _as_matches(distances: FloatArray, sites: IntArray) -> Matches:
 
 def _past(distances: FloatArray, rounding: FloatArray) -> FloatArray:
     """Return radii that take in every distance equal to these up to rounding."""
-    return distances + (distances * RELATIVE_TIE + rounding)
+    return distances + tie_slack(distances, rounding)  # type: ignore[no-any-return]

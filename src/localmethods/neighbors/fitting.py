@@ -12,9 +12,18 @@ from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import KERNELS, TIES, Finder, Rule
 from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
-from localmethods.neighbors.tuning import Choice, Trial, best_choice, choose, tuning_rows
+from localmethods.neighbors.tuning import (
+    Choice,
+    Trial,
+    affordable_rows,
+    auto_ks,
+    best_choice,
+    choose,
+    tuning_rows,
+)
 from localmethods.search.choice import METHODS
 from localmethods.search.naming import check_metric
+from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
 from localmethods.tables.rows import Rows, Sample, Training, read_training
 from localmethods.tables.schema import listed
@@ -48,7 +57,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """Return the ks or radii that the user named, checked and ascending."""
 
     @abstractmethod
-    def _auto_sizes(self, sample: Sample) -> FloatArray:
+    def _auto_sizes(self, sample: Sample, rule: Rule) -> FloatArray:
         """Return the ks or radii to try when the user named none."""
 
     @abstractmethod
@@ -100,26 +109,23 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             sample_weight,
             counts,
             self.categorical,
-            self._has_classes,
-            rule.ties != "random",
+            has_classes=self._has_classes,
+            merges=rule.ties != "random",
+            are_distances=self.metric == "precomputed",
         )
         self._rows = rows = training.rows
         self._n_given, self._is_flat = training.n_given, training.is_flat
-        self._target_names = training.target_names
-        sizes = None if is_tuned else self._given_sizes(rows)
+        self._target_names, self._is_tuned = training.target_names, is_tuned
+        if not is_tuned:
+            rule = rule._replace(sizes=self._given_sizes(rows))
         self._read_targets(training)
-        sample = self._tuning_sample(sizes)
+        self._has_copies = has_copies(rows, training.target_columns())
         given = Geometry(*(getattr(self, name) for name in Geometry._fields))
-        self._is_tuned = is_tuned
         lesson = self._lesson if is_tuned else None
         spaces = candidate_spaces(rows, given, lesson, rule.seed, self._threads)
-        choices = [self._tune(space, rule, sizes, sample) for space in spaces]
-        best = best_choice(choices)
-        space, choice = spaces[best], choices[best]
-        if space is not spaces[-1]:
-            self._move_to(space)
+        space, choice = self._tune(spaces, self._own_rule(rule))
         self._adopt(choice.setting)
-        self._rule = rule.at(choice.size)
+        self._rule = rule.at(choice.size)._replace(drops_copies=self._has_copies)
         self._lazy: dict[str, Any] = {"curve": choice.curve} if choice.curve else {}
         setattr(self, f"{self._size_name}_", choice.size)
         self.feature_weights_ = space.weights
@@ -149,27 +155,46 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
         return Rule(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
 
-    def _tuning_sample(self, sizes: FloatArray | None) -> Sample:
-        if sizes is None:
-            return self._rows.sample(tuning_rows(self._rows), self._emphasis())
-        return self._rows.sample(
-            min(CHOICE_ROWS, _CHOICE_CELLS // len(sizes)) if len(sizes) > 1 else 1
-        )
+    def _tuning_sample(self, rule: Rule) -> Sample:
+        """Return the rows to score. An empty ``rule.sizes`` is still to be chosen."""
+        if len(rule.sizes):
+            most = min(CHOICE_ROWS, _CHOICE_CELLS // len(rule.sizes))
+        else:
+            most = tuning_rows(self._rows)
+            rule = rule._replace(sizes=auto_ks(self._rows, rule.drops_copies), by_radius=False)
+        if self._is_tuned:
+            most = affordable_rows(self._finder, rule, most, self._visits_rows())
+        return self._rows.sample(most, self._emphasis() if self._is_tuned else None)
+
+    def _visits_rows(self) -> bool:
+        """Return whether a decision looks at every voting row, not just at each site's totals."""
+        return False
 
     def _move_to(self, space: Space) -> None:
         self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
         self._ranking = space.ranking
         self._finder = Finder(self._rows, space.distance, self.index, self._threads)
 
-    def _tune(self, space: Space, rule: Rule, sizes: FloatArray | None, sample: Sample) -> Choice:
-        """Index the rows in this space, and return the best size and setting there."""
-        self._move_to(space)
-        sizes = self._auto_sizes(sample) if sizes is None else sizes
-        rule = rule._replace(sizes=sizes)
-        trial = self._trial(self._is_tuned, rule, sample)
-        if len(sizes) * len(trial.settings) == 1 and not self._is_tuned:
-            return Choice(rule.named_sizes()[0], trial.settings[0], 0.0, {})
-        return choose(self._finder, rule, sample, trial, self._threads)
+    def _tune(self, spaces: list[Space], rule: Rule) -> tuple[Space, Choice]:
+        """Return the best space, size and setting, and leave the rows indexed in that space."""
+        choices, sample = [], None
+        for space in spaces:
+            self._move_to(space)
+            if len(rule.sizes) == 1 and not self._is_tuned:
+                (setting,) = self._trial(False, rule, self._rows.sample(1)).settings
+                return space, Choice(rule.named_sizes()[0], setting, 0.0, {})
+            sample = sample or self._tuning_sample(rule)
+            tried = rule if len(rule.sizes) else rule._replace(sizes=self._auto_sizes(sample, rule))
+            trial = self._trial(self._is_tuned, tried, sample)
+            choices.append(choose(self._finder, tried, sample, trial, self._threads))
+        best = best_choice(choices)
+        if best != len(spaces) - 1:
+            self._move_to(spaces[best])
+        return spaces[best], choices[best]
+
+    def _own_rule(self, rule: Rule) -> Rule:
+        """Return the rule for `loo_curve_`: the textbook leaves out one row, copies or not."""
+        return rule._replace(drops_copies=self._has_copies and self._is_tuned)
 
     def _emphasis(self) -> FloatArray | None:
         """Return how much likelier each row should be to be sampled for tuning, if any is."""

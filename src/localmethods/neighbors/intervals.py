@@ -1,5 +1,7 @@
 """Prediction intervals from leave-one-out errors, scaled to the errors near each query."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
@@ -24,23 +26,32 @@ class ErrorModel:
         The sample's leave-one-out errors, with NaN for an empty neighbourhood.
     widths : ndarray of shape (n_sampled,)
         The widths of the neighbourhoods that made them.
+    distribution : callable
+        Gives the `Scores` of the sample's values.
+    has_copies : bool
     threads : int
     """
 
     def __init__(
-        self, finder: Finder, sample: Sample, errors: FloatArray, widths: FloatArray, threads: int
+        self,
+        finder: Finder,
+        sample: Sample,
+        errors: FloatArray,
+        widths: FloatArray,
+        distribution: Callable[[FloatArray], Scores],
+        has_copies: bool,
+        threads: int,
     ) -> None:
         rows, sites = finder.rows.subset(sample)
         self._finder = Finder(rows, finder.distance.restricted(sites), "auto", threads)
-        self._rule = Rule(
-            np.array([min(max(round(2 * rows.total**0.5), 30), rows.total)], float),
-            weights="triangular",
-        )
+        places = rows.total / rows.n_sites if has_copies else 1.0
+        k = min(round(places * max(2 * (rows.total / places) ** 0.5, 30)), rows.total)
+        self._rule = Rule(np.array([k], float), weights="triangular", drops_copies=has_copies)
         self._sizes = NumberTarget(rows, np.column_stack([np.abs(np.nan_to_num(errors)), widths]))
         own_rows = np.arange(len(rows))
         scales = self._scales(rows.cells_of(own_rows), widths, threads, own_rows)
         self._scores = [
-            [Scores(side * each, sample) for side in (-1, 1)] for each in (errors / scales).T
+            [distribution(side * each) for side in (-1, 1)] for each in (errors / scales).T
         ]
 
     def _scales(
@@ -56,12 +67,12 @@ class ErrorModel:
         return local[:, :-1] * np.sqrt(1 + remoteness)[:, None]  # type: ignore[no-any-return]
 
     def bounds(
-        self, cells: FloatArray, widths: FloatArray, level: float, optimism: float, threads: int
+        self, cells: FloatArray, widths: FloatArray, level: float, threads: int
     ) -> FloatArray:
         """Return the lowest and highest error to expect, shape (n_queries, n_targets, 2)."""
         tail = (1 + level) / 2
         factors = np.array(
-            [[side.bound(tail, optimism / 2) for side in pair] for pair in self._scores]
+            [[side.bound(tail, optimism=0.5) for side in pair] for pair in self._scores]
         ) * [-1, 1]
         if np.isinf(factors).any():
             warn_too_few(self._scores[0][0].size, level, "the intervals are infinite")

@@ -50,7 +50,10 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         self._target = NumberTarget(training.rows, training.targets)
 
     def _lesson(self) -> Lesson:
-        return Lesson(self._target.values, None, None)
+        return Lesson(self._target.values, None, None, self._has_copies)
+
+    def _visits_rows(self) -> bool:
+        return self._loss is not None
 
     def _slope_factors(self) -> FloatArray:
         """Return each column's factor in the distance. The ridge thus spares what counts most."""
@@ -188,22 +191,46 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         """Return bounds that hold the target with probability ``level``, shape (n_queries, 2).
 
         The interval is wider where leave-one-out errors nearby are larger, and where the query's
-        neighbours are further off than usual. It misses equally often on each side.
+        neighbours are further off than usual. Each side is calibrated on its own.
         """
 
         def error_model() -> ErrorModel:
-            sample, _ = self._calibration_sample()
+            sample = self._calibration_rows()
             fits, widths = self._loo_fits()
+            errors = self._target.values[sample.rows] - fits
             return ErrorModel(
-                self._finder, sample, self._target.values[sample.rows] - fits, widths, self._threads
+                self._finder, sample, errors, widths, self._scores, self._has_copies, self._threads
             )
 
         level, cells = check_level(level), self._encode(X)
         fits, widths = self._fits(cells)
-        errors = self._once("errors", error_model)
-        return self._shaped(
-            fits[..., None] + errors.bounds(cells, widths, level, self._optimism, self._threads)
+        errors = self._once("errors", error_model).bounds(cells, widths, level, self._threads)
+        lower, upper = fits + errors[..., 0], fits + errors[..., 1]
+        if len(unlike := self._with_rare_gaps(cells)):
+            low, high = self._spread_around(cells[unlike], level)
+            lower[unlike], upper[unlike] = (
+                np.minimum(lower[unlike], low),
+                np.maximum(upper[unlike], high),
+            )
+        if np.isfinite(errors).all():
+            least = self._once("least", lambda: self._target.values.min(axis=0))
+            lower = np.where(least < 0, lower, np.maximum(lower, 0.0))
+        if self.loss != "pinball":
+            lower, upper = np.minimum(lower, fits), np.maximum(upper, fits)
+        return self._shaped(np.stack([lower, upper], axis=2))
+
+    def _spread_around(self, cells: FloatArray, level: float) -> FloatArray:
+        """Return the central range of many neighbours' targets, shape (2, n_queries, n_targets)."""
+        tails = np.array([1 - level, 1 + level]) / 2
+        rule = Rule(
+            np.array([min(max(self._typical_k(), 10 / (1 - level)), self._rows.total)]).round()
         )
+
+        def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
+            return (self._target.summarize(hoods, Fitting(), lambda lists: lists.quantiles(tails)),)
+
+        (ranges,) = self._finder.collect(cells, rule, answer, self._threads)
+        return np.moveaxis(ranges[:, 0], 2, 0)
 
     @property
     def loo_scores_(self) -> Any:

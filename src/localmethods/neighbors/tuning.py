@@ -13,6 +13,11 @@ from localmethods.tables.rows import Rows, Sample
 
 AUTO_KS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 36, 48, 64, 85, 113, 150, 200], float)
 _CLEAR_GAIN = 0.01
+_MOST_PLACES = 8
+_PROBES = 16
+_VOTES_PER_ROW = 1000
+_ROW_COST = 4.0
+_MOST_THINNING = 10
 
 
 class Trial(NamedTuple):
@@ -83,14 +88,34 @@ def _first_least(losses: FloatArray) -> int:
     return int(np.argmax(losses <= least + 1e-9 * abs(least)))
 
 
-def auto_ks(rows: Rows) -> FloatArray:
-    """Return the numbers of neighbours to try."""
-    return np.unique(np.minimum(AUTO_KS, max(rows.total - 1, 1)))
+def auto_ks(rows: Rows, has_copies: bool) -> FloatArray:
+    """Return the numbers of neighbours to try. Where rows are copies, each takes several places."""
+    most = _MOST_PLACES * rows.table.counts.min()
+    places = min(round(rows.total / rows.n_sites), most) if has_copies else 1
+    return np.unique(np.minimum(AUTO_KS * places, max(rows.total - 1, 1)))
 
 
-def auto_radii(finder: Finder, sample: Sample, threads: int) -> FloatArray:
+def affordable_rows(finder: Finder, rule: Rule, most: int, visits_rows: bool) -> int:
+    """Return how many rows can be scored in good time, if ties make neighbourhoods very large.
+
+    Their answers then differ little, so fewer rows are enough.
+    """
+    rows = finder.rows
+    if rows.total <= _VOTES_PER_ROW:
+        return most
+
+    def voters(hoods: Neighborhoods) -> tuple[FloatArray]:
+        cuts = hoods.cuts
+        return (_ROW_COST * cuts.sizes if visits_rows else 1.0 * (cuts.ends - cuts.begins),)
+
+    probe = rows.cells_of(rows.sample(_PROBES).rows)
+    (counts,) = finder.collect(probe, rule.at(rule.sizes[-1])._replace(ties="all"), voters, 1)
+    return int(np.clip(most * _VOTES_PER_ROW / max(counts.mean(), 1), most / _MOST_THINNING, most))
+
+
+def auto_radii(finder: Finder, sample: Sample, has_copies: bool, threads: int) -> FloatArray:
     """Return radii to try: the usual reach of each k, where that leaves under 1% of rows alone."""
-    rule = Rule(auto_ks(finder.rows))
+    rule = Rule(auto_ks(finder.rows, has_copies), drops_copies=has_copies)
     cells = finder.rows.cells_of(sample.rows)
     (widths,) = finder.collect(
         cells, rule, lambda hoods: (hoods.cuts.widths,), threads, sample.rows

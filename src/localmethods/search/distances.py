@@ -13,6 +13,7 @@ from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_fini
 from localmethods.engine import metrics
 from localmethods.tables.training import TrainingTable
 
+_MOST_ROUNDING = 1e-4
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -34,6 +35,7 @@ class Distance:
     has_columns = True
     _power = 1.0
     _unit = 1.0
+    _usual_gap = 1.0
 
     def embed(self, cells: FloatArray) -> FloatArray:
         """Return the points that the metric compares."""
@@ -44,8 +46,8 @@ class Distance:
         return self
 
     def column_factors(self, table: TrainingTable) -> FloatArray:
-        """Return how much a gap of 1 counts in each column, or else its standard scaling."""
-        return table.scaling("standard").factors
+        """Return how much a gap of 1 counts in each column, for the purpose of its slope."""
+        return self.metric.columns.factors  # type: ignore[no-any-return]
 
     def metric_for(self, points: FloatArray) -> Any:
         """Return the metric that can serve these queries."""
@@ -66,7 +68,13 @@ class Distance:
 
         ``is_whole`` marks the columns of whole numbers, which floats do hold.
         """
-        return rounding_error(points, self.metric.columns.factors * ~is_whole) * self._unit
+        errors = rounding_error(points, self.metric.columns.factors * ~is_whole) * self._unit
+        # A huge stand-in for a gap, such as 1e20, is exact, and must not make everything a tie.
+        return np.minimum(errors, _MOST_ROUNDING * self._usual_gap)  # type: ignore[no-any-return]
+
+    def skipped(self, table: TrainingTable, cells: FloatArray) -> FloatArray | float:
+        """Return about what the columns that these queries leave out would add to a distance."""
+        return 0.0
 
     def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray | None:
         """Return what each column adds to the distance of each pair, in any common unit."""
@@ -82,9 +90,9 @@ class ColumnDistance(Distance):
     def __init__(self, table: TrainingTable, factors: FloatArray, norm: Any) -> None:
         self._power = norm.power
         is_category = table.schema.is_category
-        if norm.power != 1:
-            gap = _typical_gap(table.cells, factors, is_category)
-            self._unit = gap if abs(norm.power * math.log2(gap)) > 64 else 1.0
+        self._usual_gap = _usual_gap(table, factors)
+        if abs(norm.power * math.log2(self._usual_gap)) > 64 and norm.power != 1:
+            self._unit = 2.0 ** round(math.log2(self._usual_gap))  # No power then overflows.
         centers: FloatArray = np.zeros(len(factors))
         spreads = np.zeros(len(factors))
         is_incomplete = np.zeros(len(factors), bool)
@@ -103,8 +111,10 @@ class ColumnDistance(Distance):
         if isinstance(norm, metrics.Squares) and (factors * is_plain).any():
             self.filter_factors = factors * is_plain
 
-    def column_factors(self, table: TrainingTable) -> FloatArray:
-        return self.metric.columns.factors  # type: ignore[no-any-return]
+    def skipped(self, table: TrainingTable, cells: FloatArray) -> FloatArray | float:
+        columns = self._general.columns
+        usual = np.where(table.schema.is_category, 1.0, table.moments.sd) * (columns.spreads == 0)
+        return np.isnan(cells) @ (usual * columns.factors * self._unit)  # type: ignore[no-any-return]
 
     def metric_for(self, points: FloatArray) -> Any:
         return self.metric if self.metric is self._general or is_finite(points) else self._general
@@ -127,19 +137,20 @@ class Gower(Distance):
         caps = np.where(table.schema.is_category, 1.0, np.inf)
         self.metric = metrics.Gower(metrics.Skipping(factors * weights, caps), weights)
 
-    def column_factors(self, table: TrainingTable) -> FloatArray:
-        return self.metric.columns.factors  # type: ignore[no-any-return]
-
 
 def rounding_error(points: FloatArray, factors: FloatArray) -> FloatArray:
     """Return a bound on what the last bit of each value adds to a distance."""
     return np.vecdot(np.fmax(np.abs(points), 0.0), factors) * (4 * _EPSILON)  # type: ignore[no-any-return]
 
 
-def _typical_gap(cells: FloatArray, factors: FloatArray, is_category: BoolArray) -> float:
-    """Return a power of two near the usual gap. In that unit no power overflows or vanishes."""
-    sample = thinned(cells, 9).astype(np.float64)
-    gaps = np.where(is_category, 1.0, np.abs(sample[1:] - sample[:-1])) * factors
-    largest = np.sort(np.fmax.reduce(gaps, axis=1))
-    largest = largest[largest > 0]
-    return math.ldexp(0.5, math.frexp(largest[len(largest) // 2])[1]) if len(largest) else 1.0
+def _usual_gap(table: TrainingTable, factors: FloatArray) -> float:
+    """Return the size of the largest gap between two rows, for a usual pair."""
+    sample = thinned(table.cells, 9).astype(np.float64)
+    gaps = np.abs(sample[1:] - sample[:-1])
+    if not (gaps * factors > 0).any():
+        gaps = (table.moments.high - table.moments.low)[None]
+    largest = np.sort(
+        np.fmax.reduce(np.where(table.schema.is_category, np.sign(gaps), gaps) * factors, axis=1)
+    )
+    largest = largest[(largest > 0) & (largest < np.inf)]
+    return float(largest[len(largest) // 2]) if len(largest) else 1.0

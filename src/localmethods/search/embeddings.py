@@ -19,17 +19,23 @@ class Embedding(Distance):
     """Euclidean distance between embedded rows. A missing value is taken as the column's mean."""
 
     _power = 2.0
+    _offset = 0.0
+    """The size, in embedded units, of what centring took off. Its rounding stays behind."""
 
     def __init__(self, table: TrainingTable, factors: FloatArray) -> None:
         self._means = table.moments.mean
         self.filter_factors = factors
         self.metric = Metric(Numbers(factors), Squares())
 
+    def column_factors(self, table: TrainingTable) -> FloatArray:
+        return table.scaling("standard").factors
+
     def _filled(self, cells: FloatArray) -> FloatArray:
         return np.where(np.isnan(cells), self._means, cells)
 
     def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
-        return rounding_error(points, self.metric.columns.factors * self._unit)
+        sizes = np.abs(points) + self._offset
+        return rounding_error(sizes, self.metric.columns.factors * self._unit)
 
 
 class Mahalanobis(Embedding):
@@ -61,11 +67,6 @@ class Mahalanobis(Embedding):
         with serial_blas():
             return ((self._filled(cells) - self._means) * self._scales) @ self._whitener  # type: ignore[no-any-return]
 
-    def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
-        return super().rounding(points, is_whole) + rounding_error(
-            np.array([self._offset]), np.ones(1)
-        )
-
 
 class Cosine(Embedding):
     """One minus the cosine, which is half the squared distance between unit vectors.
@@ -77,10 +78,12 @@ class Cosine(Embedding):
         super().__init__(table, np.ones(len(weights) + 1))
         self._centers, factors = table.scaling(scale)
         self._scales = factors * np.sqrt(weights)
+        self._offset = float(np.abs(self._centers) @ self._scales)
 
     def embed(self, cells: FloatArray) -> FloatArray:
         points = np.zeros((len(cells), cells.shape[1] + 1))
         scaled = np.subtract(self._filled(cells), self._centers, out=points[:, :-1])
+        scaled[np.abs(scaled) <= 1e-13 * np.abs(self._centers)] = 0.0  # The centre, up to rounding.
         scaled *= self._scales
         largest = np.maximum(scaled.max(axis=1), -scaled.min(axis=1))
         points[:, -1] = largest == 0
@@ -119,7 +122,12 @@ class Haversine(Embedding):
         if (np.abs(latitude) > np.pi / 2 * (1 + 1e-6)).any():
             raise ValueError(
                 f"Column {self._latitude!r} goes beyond the poles. metric='haversine' takes "
-                "latitude then longitude, in radians unless metric_params={'degrees': True}."
+                "latitude then longitude"
+                + (
+                    ", in radians unless metric_params={'degrees': True}."
+                    if self._to_radians == 1
+                    else "."
+                )
             )
         ring = np.cos(latitude)
         return np.column_stack(

@@ -6,6 +6,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray, frozen, sorting, thinned
 from localmethods.engine.filtering import GROUP, PANEL, TILE, Probes, Sketches, scan, write_sketches
+from localmethods.engine.lanes import WIDTH
 from localmethods.engine.metrics import Metric, Numbers, Squares
 from localmethods.engine.threads import run_chunks, serial_blas
 from localmethods.search.kd_tree import KDTree
@@ -81,14 +82,16 @@ class Scan:
             leading = self._projection.leading(queries)
         return self._guide.homes(self._guide_metric, leading, cell=1)
 
-    def search(self, metric: Any, rule: Any, queries: FloatArray) -> int:
+    def search(self, metric: Any, rule: Any, queries: FloatArray, is_in_order: bool = True) -> int:
         """Apply the rule to the rows near each query, and return how many were measured."""
         n_groups = -(-len(queries) // GROUP)
         groups = np.zeros((n_groups, self._stage_ends[-1] + 1, GROUP), np.float32)
         with serial_blas():
             write_sketches(*self._projection.project(queries), self._stage_ends, groups)
         floors = np.full((n_groups, GROUP), np.nan, np.float32)
-        probes = Probes(groups, queries, floors, np.empty(GROUP, np.int64))
+        probes = Probes(
+            groups, queries, floors, is_in_order, np.empty(GROUP, np.int64), np.empty(WIDTH)
+        )
         homes = self.homes(metric, queries[::GROUP])
         return scan(self._sketches, metric, rule, probes, self._visits(homes))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, offsets, sorting
 from localmethods.engine import rules
+from localmethods.engine.filtering import REORDERING
 from localmethods.engine.threads import run_chunks
 from localmethods.search.choice import METHODS, can_filter, choose_method
 from localmethods.search.distances import Distance
@@ -90,9 +91,13 @@ class Searcher:
         lacking = np.isnan(queries) @ (self.distance.filter_factors != 0)
         return lacking if lacking.any() else None
 
-    def _search(self, rule: object, queries: FloatArray) -> None:
+    def _search(self, rule: object, queries: FloatArray, is_in_order: bool = True) -> None:
         index = self._index if self._beyond_filter(queries) is None else self._unfiltered
-        index.search(self.distance.metric_for(queries), rule, frozen(queries))
+        arguments = self.distance.metric_for(queries), rule, frozen(queries)
+        if isinstance(index, Scan):
+            index.search(*arguments, is_in_order)
+        else:
+            index.search(*arguments)
 
     def for_each_batch(
         self,
@@ -144,29 +149,46 @@ class Searcher:
                 distances[positions], rows[positions] = self.nearest(batch, k)
                 return
             distinct, copies = distinct_rows(batch)
-            for result, values in zip(
-                (distances, rows), self.nearest(batch[distinct], k), strict=True
-            ):
-                result[positions] = values.take(copies, axis=0)
+            gaps, found = self.nearest(batch[distinct], k)
+            distances[positions], rows[positions] = gaps[copies], found[copies]
 
         self.for_each_batch(queries, answer, max(k, 128), threads)
         return distances, rows
 
-    def nearest(self, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
-        """Return the distances and numbers of the k nearest rows. Ties go to the lower number."""
+    def nearest(
+        self, queries: FloatArray, k: int, settles_ties: bool = True
+    ) -> tuple[FloatArray, IntArray]:
+        """Return the distances and numbers of the k nearest rows. Ties go to the lower number.
+
+        A caller that deals with ties up to rounding itself can save some time.
+        """
         # A sorted list costs about k² to keep, which at last is more than sorting every row.
         if k * k > 200 * self.n_rows + 2**16:
             pairs = [self._nearest_by_sorting(query[None], k) for query in queries]
             distances, rows = map(np.array, zip(*pairs, strict=True))
         else:
-            rule = rules.nearest(len(queries), k)
-            self._search(rule, queries)
+            rule = self._listed(queries, k, settles_ties and isinstance(self._index, Scan))
             distances, rows = self.distance.finish(rule.distances)[:, :k], rule.rows[:, :k]
         if not distances[:, -1].max() < np.inf:
             raise ValueError(
                 "A distance is too large for a float. Rescale the data, or drop the outlier."
             )
         return distances, rows
+
+    def _listed(self, queries: FloatArray, k: int, checks_order: bool) -> rules.Nearest:
+        """Search quickly, and again in the tree's order of summation where that could matter."""
+        rule = rules.nearest(len(queries), min(k + checks_order, self.n_rows))
+        self._search(rule, queries, is_in_order=False)
+        if checks_order:
+            nearer, further = rule.distances[:, : rule.k - 1], rule.distances[:, 1 : rule.k]
+            close = np.flatnonzero(
+                ((nearer > 0) & (further <= nearer * (1 + REORDERING))).any(axis=1)
+            )
+            if len(close):
+                again = rules.nearest(len(close), rule.k)
+                self._search(again, queries[close])
+                rule.distances[close], rule.rows[close] = again.distances, again.rows
+        return rule
 
     def _nearest_by_sorting(self, query: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
         distances = self.everything(query)[0]

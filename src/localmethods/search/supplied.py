@@ -8,7 +8,7 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen
 from localmethods.engine.rules import offer_table
-from localmethods.search.distances import Distance
+from localmethods.search.distances import Distance, rounding_error
 from localmethods.tables.training import TrainingTable
 
 
@@ -20,6 +20,9 @@ class Supplied(Distance):
     def table(self, points: FloatArray, queries: FloatArray) -> FloatArray:
         """Return the distance from each query to each point."""
         raise NotImplementedError
+
+    def column_factors(self, table: TrainingTable) -> FloatArray:
+        return table.scaling("standard").factors
 
     def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
         return np.zeros(len(points))
@@ -44,6 +47,9 @@ class Function(Supplied):
         centers, factors = table.scaling(scale)
         self._centers = centers * table.schema.is_scalable
         self._factors = factors * weights
+
+    def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
+        return rounding_error(points + self._centers * self._factors, ~is_whole * 1.0)
 
     def embed(self, cells: FloatArray) -> FloatArray:
         return (cells - self._centers) * self._factors  # type: ignore[no-any-return]

@@ -3,7 +3,6 @@
 Every column becomes one column of *cells*: a number, or a category's code, or NaN for a gap.
 """
 
-import datetime
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -14,6 +13,7 @@ import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray
 from localmethods.tables.frames import Coded, Values, coded, is_missing
+from localmethods.tables.times import as_time, is_time
 
 UNSEEN = -1.0
 """The code of a category that training did not show. It equals no known code."""
@@ -101,7 +101,7 @@ class Time(Column):
         if is_missing(value):
             return np.nan
         try:
-            return float((_as_time(value) - self.origin) / _SECOND)
+            return float((as_time(value) - self.origin) / _SECOND)
         except (TypeError, ValueError):
             raise self._misfit(value) from None
 
@@ -140,18 +140,6 @@ class Category(Column):
 class Ordered(Category):
     """Ordered labels, as their position in the order."""
 
-    kind = "ordered category"
-
-
-def _as_time(value: Any) -> Any:
-    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
-        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    if hasattr(value, "to_numpy"):  # pandas' own times, whose nanoseconds NumPy would drop.
-        return value.to_numpy()
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return np.timedelta64(value)
-    return np.datetime64(value)
-
 
 def learn_column(name: Hashable, values: Values, is_categorical: bool, way_out: str = "") -> Column:
     """Decide what a training column holds. ``way_out`` ends the message if that is unclear."""
@@ -169,11 +157,12 @@ def learn_column(name: Hashable, values: Values, is_categorical: bool, way_out: 
             return Column(name)
         if all(isinstance(value, bool | np.bool_) for value in known):
             return Boolean(name)
-        if all(
-            isinstance(value, datetime.date | datetime.timedelta | np.datetime64) for value in known
-        ):
-            return _learn_array(name, np.array([_as_time(value) for value in known]))
+        if all(map(is_time, known)):
+            return _learn_array(name, np.array([as_time(value) for value in known]))
         if all(isinstance(value, Real | Decimal) for value in known):
+            return Column(name)
+        # An array of text has no other way to hold numbers, so they were not meant as labels.
+        if labels.is_text_array and all(map(_reads_as_number, known)):
             return Column(name)
         _refuse_numbers_as_text(name, labels, known, way_out or f"or pass categorical=[{name!r}].")
     return Category(name, codes=_numbered(sorted(known, key=str)))

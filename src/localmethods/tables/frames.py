@@ -10,6 +10,7 @@ import numpy as np
 from localmethods.arrays import AnyArray, IntArray
 
 _NUMBER_TYPES = {int, float, np.float64, np.float32, np.int64, np.int32}
+_NESTED = "Column {!r} holds lists or records; each argument must be a string, date or number."
 
 
 class Coded(NamedTuple):
@@ -19,6 +20,7 @@ class Coded(NamedTuple):
     values: list[Any]
     is_categorical: bool = False
     is_ordered: bool = False
+    is_text_array: bool = False
 
 
 Values = AnyArray | Coded
@@ -46,7 +48,7 @@ def take(values: Values, rows: IntArray) -> Values:
     return values._replace(codes=values.codes[rows]) if isinstance(values, Coded) else values[rows]
 
 
-def _from_array(array: AnyArray) -> Values:
+def _from_array(array: AnyArray, name: Hashable) -> Values:
     if array.dtype.kind == "c":
         raise ValueError(
             "Complex data not supported. Pass the real and imaginary parts as columns."
@@ -57,44 +59,75 @@ def _from_array(array: AnyArray) -> Values:
     if set(map(type, items)) <= _NUMBER_TYPES:
         numbers = np.array(items)
         return numbers if numbers.dtype.kind != "O" else numbers.astype(float)
-    if array.dtype.kind in "US":
-        # An array of text has no other way to hold numbers, so they were not meant as labels.
-        try:
-            return array.astype(float)
-        except ValueError:
-            pass
     try:
         positions = {value: code for code, value in enumerate(dict.fromkeys(items))}
-    except TypeError as error:
-        raise TypeError(
-            f"Each cell's argument must be a string, date or number: {error}."
-        ) from None
-    return Coded(np.fromiter(map(positions.__getitem__, items), np.int32), list(positions))
+    except TypeError:
+        raise TypeError(_NESTED.format(name)) from None
+    codes = np.fromiter(map(positions.__getitem__, items), np.int32)
+    return Coded(codes, list(positions), is_text_array=array.dtype.kind in "UST")
 
 
-def _from_series(series: Any) -> Values:
+def _from_series(series: Any, name: Hashable) -> Values:
     dtype = series.dtype
+    if dtype.is_nested():
+        raise TypeError(_NESTED.format(name))
     if dtype in (nw.Categorical, nw.Enum, nw.String) and not _holds_objects(series):
-        is_ordered = dtype != nw.String and nw.is_ordered_categorical(series)
-        known = series.cat.get_categories() if is_ordered else series.unique().drop_nulls()
-        values = known.to_list()
-        codes = np.full(len(series), len(values), np.int32)
-        if values:
-            present = ~series.is_null()
-            numbers = list(range(len(values)))
-            known_codes = series.filter(present).replace_strict(
-                values, numbers, return_dtype=nw.Int32
-            )
-            codes[present.to_numpy()] = known_codes.to_numpy()
-        return Coded(codes, [*values, None], dtype != nw.String, is_ordered)
-    if dtype.is_decimal() or (dtype.is_numeric() and series.null_count() and not dtype.is_float()):
+        return _from_labels(series)
+    if dtype.is_numeric() and (series.null_count() or not _is_plain_number(dtype)):
         series = series.cast(nw.Float64)
-    return _from_array(series.to_numpy())
+    return _from_array(series.to_numpy(), name)
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    """Return whether NumPy has this type of number."""
+    return bool(dtype.is_integer() or dtype.is_float()) and dtype not in (nw.Int128, nw.UInt128)
+
+
+def _from_labels(series: Any) -> Coded:
+    if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
+        # pandas has no accessor for the levels of an Arrow dictionary.
+        series = nw.from_native(series.to_frame().to_arrow())["values"]
+    is_categorical = series.dtype != nw.String
+    is_ordered = is_categorical and nw.is_ordered_categorical(series)
+    values = (series.cat.get_categories() if is_ordered else series.unique().drop_nulls()).to_list()
+    codes = np.full(len(series), len(values), np.int32)
+    if values:
+        present = ~series.is_null()
+        known = series.filter(present).replace_strict(
+            values, range(len(values)), return_dtype=nw.Int32
+        )
+        codes[present.to_numpy()] = known.to_numpy()
+    return Coded(codes, [*values, None], is_categorical, is_ordered)
 
 
 def _holds_objects(series: Any) -> bool:
     """Return whether this is a pandas column of objects, which may hold more than text."""
     return bool(series.implementation.is_pandas_like() and series.to_native().dtype == object)
+
+
+def _named_columns(data: Any) -> dict[Hashable, list[Any]] | None:
+    """Return the columns of a dict, a structured array or a list of named rows; else None."""
+    if isinstance(data, np.ndarray):
+        return data.dtype.names and {name: list(data[name].flat) for name in data.dtype.names}
+    if isinstance(data, Mapping):
+        return {name: _cells(value) for name, value in data.items()}
+    if hasattr(data, "_asdict"):
+        data = [data]
+    if (
+        isinstance(data, list | tuple)
+        and data
+        and any(hasattr(data[0], way) for way in ("keys", "_asdict"))
+    ):
+        rows = [row._asdict() if hasattr(row, "_asdict") else dict(row) for row in data]
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: [row.get(name) for row in rows] for name in names}
+    return None
+
+
+def _cells(column: Any) -> list[Any]:
+    if isinstance(column, Mapping):
+        return list(column.values())
+    return [column] if isinstance(column, str) or not hasattr(column, "__len__") else list(column)
 
 
 class Table:
@@ -116,10 +149,11 @@ class Table:
         self._array: Any = None
         if type(data) not in (np.ndarray, list, tuple, dict):
             data = self._read_frame(data, role)
-        if isinstance(data, Mapping) or (
-            isinstance(data, list) and data and isinstance(data[0], Mapping)
-        ):
-            data = self._read_named(data, role)
+        if (columns := _named_columns(data)) is not None:
+            if len(set(map(len, columns.values()))) > 1:
+                raise ValueError(f"The columns of {role} differ in length.")
+            self.names = list(columns)
+            data = np.array(list(columns.values()), object, ndmin=2).T
         if self._frame is None:
             self._read_array(data, role)
         source: Any = self._array if self._frame is None else self._frame
@@ -145,20 +179,6 @@ class Table:
         self.library = self._frame.implementation
         return None
 
-    def _read_named(self, data: Any, role: str) -> AnyArray:
-        if isinstance(data, Mapping):
-            self.names = list(data)
-            columns = [
-                list(value) if hasattr(value, "__len__") and not isinstance(value, str) else [value]
-                for value in data.values()
-            ]
-        else:
-            self.names = list(dict.fromkeys(name for row in data for name in row))
-            columns = [[row.get(name) for row in data] for name in self.names]
-        if len(set(map(len, columns))) > 1:
-            raise ValueError(f"The columns of {role} differ in length.")
-        return np.array(columns, object, ndmin=2).T
-
     def _read_array(self, data: Any, role: str) -> None:
         if isinstance(data, np.ma.MaskedArray):
             data = np.where(np.ma.getmaskarray(data), None, data.data)  # type: ignore[call-overload]
@@ -182,9 +202,12 @@ class Table:
 
     def column(self, position: int) -> Values:
         """Return one column."""
+        name = self.names[position] if self.names else position
         if self._frame is None:
-            return _from_array(self._array[:, position])
-        return _from_series(self._frame.get_column(self._frame.columns[position]))
+            return _from_array(self._array[:, position], name)
+        # Polars takes a name such as ^a$ for a pattern, even in the methods of a series.
+        series = self._frame.get_column("values" if self.is_flat else name)
+        return _from_series(series.alias("values"), name)
 
     def matrix(self, positions: Sequence[int]) -> AnyArray | None:
         """Return these columns at once if all are plain numbers, without a copy if possible."""
@@ -193,7 +216,7 @@ class Table:
             array = self._array if everything else self._array[:, positions]
         else:
             dtypes = self._frame.schema.dtypes()
-            if not all(dtypes[at].is_integer() or dtypes[at].is_float() for at in positions):
+            if not all(_is_plain_number(dtypes[at]) for at in positions):
                 return None
             array = (self._frame if everything else self._frame[:, list(positions)]).to_numpy()
         return array if array.dtype.kind in "iuf" else None
@@ -201,7 +224,7 @@ class Table:
     def records(self) -> Sequence[Sequence[Any]]:
         """Return the rows as Python objects, which is the quickest way to read very few."""
         if self._frame is None:
-            rows = self._array.tolist() if self._array.dtype.kind not in "mM" else self._array
+            rows = self._array.tolist()
         elif self.library.is_pandas_like():
             rows = self._frame.to_native().to_numpy(dtype=object).tolist()
         else:
@@ -212,12 +235,10 @@ class Table:
 def make_frame(columns: Mapping[str, AnyArray], library: Any) -> Any:
     """Return a frame of the given library, or of Polars if there is none. NaN becomes a gap."""
     backend: Any = library or nw.Implementation.POLARS
-    data = {
-        name: values.tolist() if values.dtype.kind == "O" else values
-        for name, values in columns.items()
-    }
-    frame = nw.from_dict(data, backend=backend)
-    if not backend.is_pandas_like():
-        floats = [name for name, values in columns.items() if values.dtype.kind == "f"]
-        frame = frame.with_columns(frame[name].fill_nan(None) for name in floats)
-    return frame.to_native()
+    data: dict[str, Any] = {}
+    # Gaps are marked before the frame is made, because Polars cannot compute after a fork.
+    for name, values in columns.items():
+        if values.dtype.kind == "f" and not backend.is_pandas_like() and np.isnan(values).any():
+            values = np.where(np.isnan(values), np.array(None), values)
+        data[name] = values.tolist() if values.dtype.kind == "O" else values
+    return nw.from_dict(data, backend=backend).to_native()

@@ -15,6 +15,7 @@ class _Curve(NamedTuple):
     column: int
     knots: FloatArray
     ranks: FloatArray
+    origin: float
 
 
 class Ranking:
@@ -36,18 +37,20 @@ class Ranking:
             if len(knots) > 1:
                 ranks = np.cumsum(counts) - counts / 2
                 spread = np.sqrt(np.cov(ranks, fweights=counts.astype(np.int64)))
-                self._curves.append(
-                    _Curve(column, knots, ranks * (sample.moments.sd[column] / spread))
-                )
+                ranks *= sample.moments.sd[column] / spread
+                # Whole numbers lose their offset exactly. Others keep it, so that ties are still
+                # judged by the rounding that they came with.
+                origin = knots[0] * sample.moments.is_whole[column]
+                self._curves.append(_Curve(column, knots, ranks, origin))
 
     def apply(self, cells: FloatArray) -> FloatArray:
         """Return the cells with the ranks mixed in. They are copied only if that changes any."""
         if not self._curves:
             return cells
         mixed = cells.astype(np.float64)
-        for column, knots, ranks in self._curves:
+        for column, knots, ranks, origin in self._curves:
             values = mixed[:, column]
-            mixed[:, column] = (values - knots[0] + np.interp(values, knots, ranks)) / 2
+            mixed[:, column] = (values - origin + np.interp(values, knots, ranks)) / 2
         return mixed
 
 

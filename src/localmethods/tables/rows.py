@@ -5,12 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen, scattered
+from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, scattered
 from localmethods.tables.frames import Table
 from localmethods.tables.schema import Schema, learn_schema, refuse_empty
 from localmethods.tables.sites import Sites, find_sites
 from localmethods.tables.targets import Labels, Targets, row_values
 from localmethods.tables.training import TrainingTable
+
+
+def effective_size(counts: FloatArray, weights: FloatArray) -> float:
+    """Return how many rows of equal weight would give as precise a mean (Kish)."""
+    total, squares = np.einsum("i,i", counts, weights), np.einsum("i,i,i", counts, weights, weights)
+    return float(total * (total / squares)) if squares else 0.0
 
 
 class Sample(NamedTuple):
@@ -57,6 +63,7 @@ class Rows:
         self.total = float(counts.sum())
         self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
         self.masses = counts if weights is None else frozen(counts * weights)
+        self.effective_size = effective_size(counts, self.weights)
         self.table = TrainingTable(schema, cells, self.sum_by_site(counts))
         self.originals = self.table.cells
 
@@ -92,6 +99,9 @@ class Rows:
         """
         if self.total <= size:
             return Sample(np.arange(len(self)), self.counts, self.weights)
+        if emphasis is None and self.total == len(self):
+            rows, draws = np.unique((scattered(size) * len(self)).astype(int), return_counts=True)
+            return Sample(rows, np.ones(len(rows)), self.weights[rows] * draws)
         lengths = self.counts if emphasis is None else self.counts * emphasis
         ends = np.cumsum(lengths)
         positions = scattered(size) * ends[-1]
@@ -126,6 +136,14 @@ class Training(NamedTuple):
     target_names: list[Any]
     is_flat: bool
 
+    def target_columns(self) -> list[AnyArray]:
+        """Return each target's numbers or class codes."""
+        return (
+            [codes for _, codes in self.targets]
+            if isinstance(self.targets, list)
+            else list(self.targets.T)
+        )
+
 
 def read_training(
     table: Table,
@@ -133,8 +151,10 @@ def read_training(
     sample_weight: Any,
     counts: Any,
     categorical: Any,
+    *,
     has_classes: bool,
     merges: bool,
+    are_distances: bool,
 ) -> Training:
     """Check a training table and sort it. Rows of weight or count 0 are dropped before all else.
 
@@ -158,7 +178,7 @@ def read_training(
     is_weighted = weights.min() < weights.max()
     keys = [*values.T, *[weights] * int(is_weighted)]
     order, starts = find_sites(
-        cells, schema.is_category, repeats, keys, [codes for _, codes in labels]
+        cells, schema.is_category, repeats, keys, [codes for _, codes in labels], are_distances
     )
     if not merges:
         starts = np.arange(len(order) + 1, dtype=np.int32)

@@ -17,6 +17,7 @@ from localmethods.tables.columns import (
     Category,
     Column,
     Ordered,
+    Time,
     learn_column,
 )
 from localmethods.tables.frames import Table, coded, take
@@ -64,6 +65,8 @@ class Schema:
         self.is_category = np.array([kind is Category for kind in kinds])
         self.is_scalable = np.array([kind not in (Category, Boolean) for kind in kinds])
         self._is_plain = all(type(column) is Column and not column.origin for column in columns)
+        # Polars drops nanoseconds from the Python objects that it makes.
+        self._has_times = Time in kinds
         self._labeled = [at for at, column in enumerate(columns) if isinstance(column, Category)]
 
     def encode(self, data: Any, owner: str) -> FloatArray:
@@ -73,7 +76,7 @@ class Schema:
         """
         table = data if isinstance(data, Table) else self.table(data)
         positions = self._match(table, owner)
-        if table.n_rows * table.n_columns <= _FEW_CELLS:
+        if table.n_rows * table.n_columns <= _FEW_CELLS and not self._has_times:
             pairs = list(zip(self.columns, positions, strict=True))
             rows = [[column.cell(row[at]) for column, at in pairs] for row in table.records()]
             cells = np.array(rows).reshape(table.n_rows, len(pairs))
@@ -137,7 +140,7 @@ class Schema:
             if absent := [name for name in self.names if name not in position]:
                 raise ValueError(
                     f"The query lacks the training column{'s' * (len(absent) > 1)} "
-                    f"{listed(absent)}. It has {listed(table.names)}."
+                    f"{listed(absent)}. It has {listed(table.names) or 'none'}."
                 )
             return [position[name] for name in self.names]
         if table.n_columns != len(self.columns):

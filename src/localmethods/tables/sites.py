@@ -63,13 +63,16 @@ def find_sites(
     counts: FloatArray,
     numbers: Sequence[FloatArray],
     labels: Sequence[IntArray],
+    are_distances: bool,
 ) -> Sites:
     """Return the sites of a table.
 
     ``numbers`` and ``labels`` are what else is known of each row, such as its target. They order
-    the rows within a site.
+    the rows within a site. ``are_distances`` says that the columns are in the order of the rows.
     """
     rows = _Refinement(len(cells))
+    if are_distances:
+        rows.sort_by(np.array([np.sort(row).sum() for row in cells]))
     for column in np.flatnonzero(~is_category):
         rows.sort_by(cells[:, column])
     if len(rows.tied):

@@ -78,7 +78,9 @@ class Targets:
                 raise ValueError(
                     f"Unknown label type: the target {name!r} mixes text with other values."
                 )
-            classes = classes if kinds == {True} else np.array(classes.tolist())
+            classes = (
+                classes if kinds == {True} and not values.is_text_array else _narrowed(classes)
+            )
         if classes.dtype.kind == "f":
             if np.isinf(classes).any():
                 raise ValueError(f"The target {name!r} contains infinity.")
@@ -101,6 +103,12 @@ class Targets:
                 f"The target {name!r} {fault} in {is_bad.sum():,} of {len(is_bad):,} rows, "
                 f"first in row {first}. Leave those rows out."
             )
+
+
+def _narrowed(classes: AnyArray) -> AnyArray:
+    """Return objects as the NumPy type that they share, if there is one."""
+    array = np.array(classes.tolist())
+    return array if array.shape == classes.shape else classes
 
 
 def row_values(values: Any, n_rows: int, name: str) -> FloatArray:

@@ -38,6 +38,10 @@ class TrainingTable:
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
         find_moments(self.cells, frozen(self.counts), result)
+        # A column that varies only in its last bits, such as a sum of shares, is constant.
+        size = np.maximum(np.abs(result.low), np.abs(result.high))
+        is_noise = ~result.is_whole & (result.high - result.low <= 16 * np.spacing(size))
+        result.low[is_noise], result.sd[is_noise] = result.high[is_noise], 0.0
         return result
 
     def scaling(self, scale: str | None) -> Scaling:
