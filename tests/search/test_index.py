@@ -17,6 +17,7 @@ NORMS = [
     ("chebyshev", "chebyshev", {}),
     ("minkowski", "minkowski", {"p": 3}),
     ("minkowski", "minkowski", {"p": 1.5}),
+    ("minkowski", "minkowski", {"p": 0.7}),
     ("hamming", "hamming", {}),
 ]
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, sum_by
-from localmethods.engine.rules import sort_runs
+from localmethods.arrays import FloatArray, IntArray, sorting, sum_by
 from localmethods.engine.votes import write_quantiles
 
 _GRID = np.linspace(0, 1, 17)
@@ -23,10 +22,15 @@ class Distributions(NamedTuple):
     values: FloatArray
     weights: FloatArray
 
+    def owners(self) -> IntArray:
+        """Return the list that each value is in."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
     def quantiles(self, levels: FloatArray) -> FloatArray:
         """Return shape (n_lists, n_levels). Where a range of values fits, it gives the middle."""
-        values, order = self.values.copy(), np.arange(len(self.values))
-        sort_runs(self.starts, values, order)
+        order = np.argsort(self.values)
+        order = order[sorting(self.owners()[order])]
+        values = self.values[order]
         result = np.full((len(self.starts) - 1, len(levels)), np.nan)
         write_quantiles(self.starts, values, self.weights[order], np.array(levels), result)
         return result
@@ -59,20 +63,19 @@ class UserLoss(NamedTuple):
 
     def minimize(self, lists: Distributions) -> FloatArray:
         """Try a grid, so that a loss need not be convex, then narrow in by golden section."""
-        sizes = np.diff(lists.starts)
-        owners = np.repeat(np.arange(len(sizes)), sizes)
+        owners, n_lists = lists.owners(), len(lists.starts) - 1
 
         def risk(guesses: FloatArray) -> FloatArray:
             # The search may stray outside the function's domain, as below 0 for a logarithm.
             with np.errstate(all="ignore"):
                 losses = lists.weights * self(lists.values, guesses[owners])
-            return sum_by(owners, np.where(np.isnan(losses), np.inf, losses), len(sizes))
+            return sum_by(owners, np.where(np.isnan(losses), np.inf, losses), n_lists)
 
         grid = lists.quantiles(_GRID).T
         span = grid[-1] - grid[0]
         grid = np.concatenate([grid, grid[0] + span * _GRID[:, None]])
         risks = np.array([risk(guesses) for guesses in grid])
-        best, least = grid[risks.argmin(axis=0), np.arange(len(sizes))], risks.min(axis=0)
+        best, least = grid[risks.argmin(axis=0), np.arange(n_lists)], risks.min(axis=0)
         step = np.where(span > 0, span, np.abs(best) + (best == 0)) / (len(_GRID) - 1)
         low, high = (_uphill(risk, best, least, side * step) for side in (-1, 1))
         refined = _golden_section(risk, low, high)

@@ -135,11 +135,11 @@ class Powers(NamedTuple):
 
     def add(self, total: Lanes, gap: Lanes, column: int) -> Lanes:
         size = abs(gap)
-        whole = int(self.power)
-        if whole != self.power:
+        halves = int(2 * self.power)
+        if halves != 2 * self.power:
             return total + size**self.power
-        term = size
-        for _ in range(whole - 1):
+        term = size**0.5 if halves % 2 else size
+        for _ in range((halves - 1) // 2):
             term = term * size
         return total + term
 

@@ -177,10 +177,12 @@ def offer_table(rule: Any, distances: FloatArray) -> None:
 
 
 @compiled
-def sort_runs(starts: IntArray, distances: FloatArray, rows: IntArray) -> None:
-    """Sort each run by distance and then by row, in place (Shell's method)."""
-    for run in range(len(starts) - 1):
-        start, stop = starts[run], starts[run + 1]
+def sort_equals(keys: IntArray, distances: FloatArray, rows: IntArray) -> None:
+    """Sort each run of equal keys by distance and then by row, in place (Shell's method)."""
+    start = 0
+    for stop in range(1, len(keys) + 1):
+        if stop < len(keys) and keys[stop] == keys[stop - 1]:
+            continue
         gap = stop - start
         while gap > 1:
             gap = 1 if gap < 16 else gap * 5 // 13 | 1
@@ -192,3 +194,4 @@ def sort_runs(starts: IntArray, distances: FloatArray, rows: IntArray) -> None:
                     distances[at], rows[at] = distances[at - gap], rows[at - gap]
                     at -= gap
                 distances[at], rows[at] = distance, row
+        start = stop

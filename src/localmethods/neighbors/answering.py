@@ -13,7 +13,7 @@ from localmethods.decisions.calibration import Scores
 from localmethods.decisions.explanation import Describer, accounts, as_frame
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import tie_slack
-from localmethods.neighbors.finding import Answer, Rule
+from localmethods.neighbors.finding import Answer, Window
 from localmethods.neighbors.fitting import CHOICE_ROWS, SelfTuning
 from localmethods.neighbors.listing import nearest_rows
 from localmethods.neighbors.tuning import affordable_rows, choose
@@ -62,24 +62,26 @@ class LocalEstimator(SelfTuning):
         """Return the answers from each query's neighbourhood, and warn once of empty ones."""
         *answers, sizes = self._finder.collect(
             cells,
-            self._rule,
+            self._window,
             lambda hoods: (*answer(hoods), hoods.cuts.sizes),
             self._threads,
             own_rows,
             width,
         )
-        if self._rule.by_radius and own_rows is None and not sizes.all():
+        if self._window.by_radius and own_rows is None and not sizes.all():
             outcome = "the class prior" if self._has_classes else "NaN"
             warn(
                 f"{np.count_nonzero(sizes == 0):,} of {len(sizes):,} queries have no training row "
-                f"within radius {self._rule.sizes[0]:.4g}; their answer is {outcome}."
+                f"within radius {self._window.sizes[0]:.4g}; their answer is {outcome}."
             )
         return [each[:, 0] for each in answers]
 
     def _calibration_rows(self) -> Sample:
         def draw() -> Sample:
-            most, rule = _CALIBRATION_ROWS, self._rule
-            return self._rows.sample(affordable_rows(self._finder, rule, most, self._visits_rows()))
+            most, window = _CALIBRATION_ROWS, self._window
+            return self._rows.sample(
+                affordable_rows(self._finder, window, most, self._visits_rows())
+            )
 
         return self._once("sample", draw)
 
@@ -105,7 +107,7 @@ class LocalEstimator(SelfTuning):
         """Return each query's distance to the last row of a usual neighbourhood, and its error."""
         widths, rounding = self._finder.collect(
             cells,
-            Rule(np.array([float(self._typical_k())]), drops_copies=self._has_copies),
+            Window(np.array([float(self._typical_k())]), drops_copies=self._has_copies),
             lambda hoods: (hoods.cuts.widths, hoods.found.rounding),
             self._threads,
             own_rows,
@@ -182,7 +184,7 @@ class LocalEstimator(SelfTuning):
         def predict() -> AnyArray:
             own_rows = np.arange(len(self._rows))
             twin = copy.copy(self)
-            twin._rule = self._own_rule(self._rule)
+            twin._window = self._own_window(self._window)
             predictions = twin._predict(self._rows.cells_of(own_rows), own_rows)
             return self._in_table_order(predictions, None if self._has_classes else np.nan)
 
@@ -194,8 +196,8 @@ class LocalEstimator(SelfTuning):
 
         def single_point() -> dict[Any, float]:
             sample = self._rows.sample(CHOICE_ROWS)
-            rule = self._own_rule(self._rule)
-            trial = self._trial(self._is_tuned, rule, sample)
-            return choose(self._finder, rule, sample, trial, self._threads).curve
+            window = self._own_window(self._window)
+            trial = self._trial(self._is_tuned, window, sample)
+            return choose(self._finder, window, sample, trial, self._threads).curve
 
         return self._once("curve", single_point)

@@ -13,7 +13,7 @@ from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
-from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.tuning import Trial, open_values
 from localmethods.tables.rows import Sample, Training
@@ -96,7 +96,7 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             self._has_copies,
         )
 
-    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
         is_large = self._rows.total >= _ROWS_TO_TUNE_SMOOTHING
         smoothings = open_values(
             self.smoothing, _SMOOTHINGS[: None if is_large else 1], 0.0, is_tuned

@@ -36,7 +36,7 @@ Answer = Callable[[Neighborhoods], tuple[AnyArray, ...]]
 Parts = Iterator[tuple[IntArray, Neighborhoods]]
 
 
-class Rule(NamedTuple):
+class Window(NamedTuple):
     """Which rows vote, and how much. Each of the ascending ``sizes`` makes a neighbourhood."""
 
     sizes: FloatArray
@@ -51,8 +51,8 @@ class Rule(NamedTuple):
         """Return the sizes as a user would write them."""
         return (self.sizes if self.by_radius else self.sizes.astype(int)).tolist()  # type: ignore[no-any-return]
 
-    def at(self, size: float) -> "Rule":
-        """Return the rule with this one size."""
+    def at(self, size: float) -> "Window":
+        """Return the window with this one size."""
         return self._replace(sizes=np.array([size], float))
 
 
@@ -82,7 +82,7 @@ class Finder:
     def collect(
         self,
         cells: FloatArray,
-        rule: Rule,
+        window: Window,
         answer: Answer,
         threads: int,
         own_rows: IntArray | None = None,
@@ -95,11 +95,11 @@ class Finder:
         neighbourhood. ``width`` is about the number of values that an answer holds.
         """
         if not len(cells):
-            return [each[:0] for each in self.collect(self.rows.table.cells[:1], rule, answer, 1)]
+            return [each[:0] for each in self.collect(self.rows.table.cells[:1], window, answer, 1)]
         points = self.distance.embed(cells)
         results: list[AnyArray] = []
         lock = threading.Lock()
-        n_sizes = len(rule.sizes)
+        n_sizes = len(window.sizes)
 
         def work(positions: IntArray, batch: FloatArray) -> None:
             distinct: IntArray | slice = slice(None)
@@ -108,14 +108,14 @@ class Finder:
                 distinct, copies = distinct_rows(cells[positions])
             own = None if own_rows is None else own_rows[positions]
             queries = self._queries(batch if points is cells else cells[positions], batch, own)
-            answers = self._answers(queries.take(distinct), rule, answer)
+            answers = self._answers(queries.take(distinct), window, answer)
             with lock:
                 if not results:
                     results.extend(np.empty((len(cells), *a.shape[1:]), a.dtype) for a in answers)
             for result, values in zip(results, answers, strict=True):
                 result[positions] = values if copies is None else values[copies]
 
-        listed = 64 if rule.by_radius else int(rule.sizes[-1])
+        listed = 64 if window.by_radius else int(window.sizes[-1])
         self.searcher.for_each_batch(
             points, work, 2 * listed + n_sizes * (8 + width), threads, label
         )
@@ -127,17 +127,17 @@ class Finder:
         rounding = self.distance.rounding(points, self._is_whole)
         return _Queries(cells.astype(np.float64, copy=False), points, rounding, own_rows)
 
-    def _answers(self, queries: _Queries, rule: Rule, answer: Answer) -> list[AnyArray]:
+    def _answers(self, queries: _Queries, window: Window, answer: Answer) -> list[AnyArray]:
         """Answer one batch, which may come in several parts."""
-        n_queries, n_sizes = len(queries.points), len(rule.sizes)
-        if rule.by_radius:
-            parts = self._within(queries, np.full(n_queries, rule.sizes[-1]), rule)
+        n_queries, n_sizes = len(queries.points), len(window.sizes)
+        if window.by_radius:
+            parts = self._within(queries, np.full(n_queries, window.sizes[-1]), window)
         else:
-            parts = self._nearest(queries, rule)
+            parts = self._nearest(queries, window)
         answers: list[AnyArray] = []
         for part, hoods in parts:
-            if rule.ties == "random" and n_sizes == 1:
-                _draw_among_ties(hoods, rule.seed)
+            if window.ties == "random" and n_sizes == 1:
+                _draw_among_ties(hoods, window.seed)
             found = [each.reshape(len(part), n_sizes, *each.shape[1:]) for each in answer(hoods)]
             if len(part) == n_queries:
                 return found
@@ -146,13 +146,13 @@ class Finder:
                 whole[part] = values
         return answers
 
-    def _nearest(self, queries: _Queries, rule: Rule) -> Parts:
+    def _nearest(self, queries: _Queries, window: Window) -> Parts:
         """Search for one site more than can be needed. Where that one ties, finish by radius."""
-        needed = math.ceil(rule.sizes[-1] / self._least_count)
+        needed = math.ceil(window.sizes[-1] / self._least_count)
         length = min(needed + 1 + (queries.own_rows is not None), self.rows.n_sites)
         distances, sites = self.searcher.nearest(queries.points, length, settles_ties=False)
-        hoods = self._cut(queries, _as_matches(distances, sites), rule)
-        widest = slice(len(rule.sizes) - 1, None, len(rule.sizes))
+        hoods = self._cut(queries, _as_matches(distances, sites), window)
+        widest = slice(len(window.sizes) - 1, None, len(window.sizes))
         is_open = (hoods.cuts.ends[widest] == hoods.found.starts[1:]) & (length < self.rows.n_sites)
         closed = np.flatnonzero(~is_open)
         if len(closed) == len(is_open):
@@ -162,20 +162,20 @@ class Finder:
             yield (
                 closed,
                 self._cut(
-                    queries.take(closed), _as_matches(distances[closed], sites[closed]), rule
+                    queries.take(closed), _as_matches(distances[closed], sites[closed]), window
                 ),
             )
         tied = np.flatnonzero(is_open)
         radii = _past(hoods.cuts.widths[widest][tied], queries.rounding[tied])
-        for part, wider in self._within(queries.take(tied), radii, rule):
+        for part, wider in self._within(queries.take(tied), radii, window):
             yield tied[part], wider
 
-    def _within(self, queries: _Queries, radii: FloatArray, rule: Rule) -> Parts:
-        look_beyond = not rule.by_radius and KERNELS[rule.weights].outer > 0
+    def _within(self, queries: _Queries, radii: FloatArray, window: Window) -> Parts:
+        look_beyond = not window.by_radius and KERNELS[window.weights].outer > 0
         for part, matches in self.searcher.within(queries.points, radii, look_beyond):
-            yield np.arange(part.start, part.stop), self._cut(queries.take(part), matches, rule)
+            yield np.arange(part.start, part.stop), self._cut(queries.take(part), matches, window)
 
-    def _widen(self, rule: Rule, hoods: Neighborhoods, some: IntArray) -> Parts:
+    def _widen(self, window: Window, hoods: Neighborhoods, some: IntArray) -> Parts:
         owners = some // hoods.n_sizes
         own_rows = None if hoods.own_rows is None else hoods.own_rows[owners]
         cells = hoods.cells[owners]
@@ -186,28 +186,33 @@ class Finder:
         )
         more = np.flatnonzero(beyond < np.inf)
         queries = queries.take(more)
-        every_match = Rule(np.array([np.inf]), by_radius=True, drops_copies=rule.drops_copies)
+        every_match = Window(np.array([np.inf]), by_radius=True, drops_copies=window.drops_copies)
         radii = _past(beyond[more], queries.rounding)
         for part, wider in self._within(queries, radii, every_match):
             yield some[more[part]], wider
 
-    def _cut(self, queries: _Queries, matches: Matches, rule: Rule) -> Neighborhoods:
+    def _cut(self, queries: _Queries, matches: Matches, window: Window) -> Neighborhoods:
         n_queries = len(queries.points)
         own = (
             np.full(n_queries, -1)
             if queries.own_rows is None
             else self.rows.sites_of(queries.own_rows)
         )
-        left_out = self.rows.table.counts[own] if rule.drops_copies else np.ones(n_queries)
+        left_out = self.rows.table.counts[own] if window.drops_copies else np.ones(n_queries)
         found = Candidates(*matches, queries.rounding, own, left_out, np.ones(len(matches.rows)))
-        n_hoods = n_queries * len(rule.sizes)
+        n_hoods = n_queries * len(window.sizes)
         positions, numbers = np.empty((3, n_hoods), np.int64), np.empty((5, n_hoods))
-        cuts = Cuts._make([*positions, *numbers, KERNELS[rule.weights]])
+        cuts = Cuts._make([*positions, *numbers, KERNELS[window.weights]])
         find_cuts(
-            found, self.rows.table.counts, rule.sizes, rule.by_radius, rule.ties == "all", cuts
+            found,
+            self.rows.table.counts,
+            window.sizes,
+            window.by_radius,
+            window.ties == "all",
+            cuts,
         )
         return Neighborhoods(
-            self.rows, queries.cells, queries.own_rows, found, cuts, partial(self._widen, rule)
+            self.rows, queries.cells, queries.own_rows, found, cuts, partial(self._widen, window)
         )
 
 

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from localmethods.arrays import FloatArray
 from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
-from localmethods.neighbors.finding import KERNELS, TIES, Finder, Rule
+from localmethods.neighbors.finding import KERNELS, TIES, Finder, Window
 from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
 from localmethods.neighbors.tuning import (
     Choice,
@@ -57,7 +57,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """Return the ks or radii that the user named, checked and ascending."""
 
     @abstractmethod
-    def _auto_sizes(self, sample: Sample, rule: Rule) -> FloatArray:
+    def _auto_sizes(self, sample: Sample, window: Window) -> FloatArray:
         """Return the ks or radii to try when the user named none."""
 
     @abstractmethod
@@ -69,7 +69,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """Return what the column weights are to predict."""
 
     @abstractmethod
-    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
         """Return the settings of the decision that are open, of which there is at least one."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             )
         is_tuned = is_auto(getattr(self, self._size_name))
         table = Table(X)
-        rule = self._check_settings(table, is_tuned)
+        window = self._check_settings(table, is_tuned)
         training = read_training(
             table,
             y,
@@ -110,33 +110,33 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             counts,
             self.categorical,
             has_classes=self._has_classes,
-            merges=rule.ties != "random",
+            merges=window.ties != "random",
             are_distances=self.metric == "precomputed",
         )
         self._rows = rows = training.rows
         self._n_given, self._is_flat = training.n_given, training.is_flat
         self._target_names, self._is_tuned = training.target_names, is_tuned
         if not is_tuned:
-            rule = rule._replace(sizes=self._given_sizes(rows))
+            window = window._replace(sizes=self._given_sizes(rows))
         self._read_targets(training)
         self._has_copies = has_copies(rows, training.target_columns())
         given = Geometry(*(getattr(self, name) for name in Geometry._fields))
         lesson = self._lesson if is_tuned else None
-        spaces = candidate_spaces(rows, given, lesson, rule.seed, self._threads)
-        space, choice = self._tune(spaces, self._own_rule(rule))
+        spaces = candidate_spaces(rows, given, lesson, window.seed, self._threads)
+        space, choice = self._tune(spaces, self._own_window(window))
         self._adopt(choice.setting)
-        self._rule = rule.at(choice.size)._replace(drops_copies=self._has_copies)
+        self._window = window.at(choice.size)._replace(drops_copies=self._has_copies)
         self._lazy: dict[str, Any] = {"curve": choice.curve} if choice.curve else {}
         setattr(self, f"{self._size_name}_", choice.size)
         self.feature_weights_ = space.weights
         self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
-        self.best_params_ |= {self._size_name: choice.size, "weights": rule.weights}
+        self.best_params_ |= {self._size_name: choice.size, "weights": window.weights}
         self.n_features_in_ = table.n_columns
         if table.names is not None and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, object)
         return self
 
-    def _check_settings(self, table: Table, is_tuned: bool) -> Rule:
+    def _check_settings(self, table: Table, is_tuned: bool) -> Window:
         check_metric(
             "euclidean" if is_auto(self.metric) else self.metric, self.metric_params, table
         )
@@ -153,17 +153,19 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         if not isinstance(seed, Integral) or int(seed) < 0:
             raise ValueError(f"random_state must be a whole number, 0 or more; got {seed!r}.")
         weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
-        return Rule(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
+        return Window(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
 
-    def _tuning_sample(self, rule: Rule) -> Sample:
-        """Return the rows to score. An empty ``rule.sizes`` is still to be chosen."""
-        if len(rule.sizes):
-            most = min(CHOICE_ROWS, _CHOICE_CELLS // len(rule.sizes))
+    def _tuning_sample(self, window: Window) -> Sample:
+        """Return the rows to score. An empty ``window.sizes`` is still to be chosen."""
+        if len(window.sizes):
+            most = min(CHOICE_ROWS, _CHOICE_CELLS // len(window.sizes))
         else:
             most = tuning_rows(self._rows)
-            rule = rule._replace(sizes=auto_ks(self._rows, rule.drops_copies), by_radius=False)
+            window = window._replace(
+                sizes=auto_ks(self._rows, window.drops_copies), by_radius=False
+            )
         if self._is_tuned:
-            most = affordable_rows(self._finder, rule, most, self._visits_rows())
+            most = affordable_rows(self._finder, window, most, self._visits_rows())
         return self._rows.sample(most, self._emphasis() if self._is_tuned else None)
 
     def _visits_rows(self) -> bool:
@@ -175,16 +177,20 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         self._ranking = space.ranking
         self._finder = Finder(self._rows, space.distance, self.index, self._threads)
 
-    def _tune(self, spaces: list[Space], rule: Rule) -> tuple[Space, Choice]:
+    def _tune(self, spaces: list[Space], window: Window) -> tuple[Space, Choice]:
         """Return the best space, size and setting, and leave the rows indexed in that space."""
         choices, sample = [], None
         for space in spaces:
             self._move_to(space)
-            if len(rule.sizes) == 1 and not self._is_tuned:
-                (setting,) = self._trial(False, rule, self._rows.sample(1)).settings
-                return space, Choice(rule.named_sizes()[0], setting, 0.0, {})
-            sample = sample or self._tuning_sample(rule)
-            tried = rule if len(rule.sizes) else rule._replace(sizes=self._auto_sizes(sample, rule))
+            if len(window.sizes) == 1 and not self._is_tuned:
+                (setting,) = self._trial(False, window, self._rows.sample(1)).settings
+                return space, Choice(window.named_sizes()[0], setting, 0.0, {})
+            sample = sample or self._tuning_sample(window)
+            tried = (
+                window
+                if len(window.sizes)
+                else window._replace(sizes=self._auto_sizes(sample, window))
+            )
             trial = self._trial(self._is_tuned, tried, sample)
             choices.append(choose(self._finder, tried, sample, trial, self._threads))
         best = best_choice(choices)
@@ -192,9 +198,9 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
             self._move_to(spaces[best])
         return spaces[best], choices[best]
 
-    def _own_rule(self, rule: Rule) -> Rule:
-        """Return the rule for `loo_curve_`: the textbook leaves out one row, copies or not."""
-        return rule._replace(drops_copies=self._has_copies and self._is_tuned)
+    def _own_window(self, window: Window) -> Window:
+        """Return the window for `loo_curve_`: the textbook leaves out one row, copies or not."""
+        return window._replace(drops_copies=self._has_copies and self._is_tuned)
 
     def _emphasis(self) -> FloatArray | None:
         """Return how much likelier each row should be to be sampled for tuning, if any is."""

@@ -7,7 +7,7 @@ import numpy as np
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.decisions.calibration import Scores, warn_too_few
 from localmethods.decisions.numbers import NumberTarget
-from localmethods.neighbors.finding import Finder, Rule
+from localmethods.neighbors.finding import Finder, Window
 from localmethods.tables.rows import Sample
 
 _OVERALL_PART = 0.05
@@ -45,8 +45,8 @@ class ErrorModel:
         rows, sites = finder.rows.subset(sample)
         self._finder = Finder(rows, finder.distance.restricted(sites), "auto", threads)
         places = rows.total / rows.n_sites if has_copies else 1.0
-        k = min(round(places * max(2 * (rows.total / places) ** 0.5, 30)), rows.total)
-        self._rule = Rule(np.array([k], float), weights="triangular", drops_copies=has_copies)
+        k = min(round(places * max((rows.total / places) ** 0.5, 40)), rows.total)
+        self._window = Window(np.array([k], float), weights="triangular", drops_copies=has_copies)
         self._sizes = NumberTarget(rows, np.column_stack([np.abs(np.nan_to_num(errors)), widths]))
         own_rows = np.arange(len(rows))
         scales = self._scales(rows.cells_of(own_rows), widths, threads, own_rows)
@@ -59,7 +59,7 @@ class ErrorModel:
     ) -> FloatArray:
         """Return the usual error near each query, raised where its neighbours are far off."""
         (means,) = self._finder.collect(
-            cells, self._rule, lambda hoods: (self._sizes.means(hoods),), threads, own_rows
+            cells, self._window, lambda hoods: (self._sizes.means(hoods),), threads, own_rows
         )
         local = means[:, 0] + _OVERALL_PART * self._sizes.mean
         local[:, self._sizes.mean == 0] = 1.0

@@ -8,7 +8,7 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.classifying import Classifying
-from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.finding import Window
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import auto_ks
 from localmethods.search.index import check_k
@@ -33,8 +33,8 @@ class _ByCount(LocalEstimator):
         check_k(min(ks), rows.total, "n_neighbors")
         return np.unique([float(k) for k in ks if k <= rows.total])
 
-    def _auto_sizes(self, sample: Sample, rule: Rule) -> FloatArray:
-        return auto_ks(self._rows, rule.drops_copies)
+    def _auto_sizes(self, sample: Sample, window: Window) -> FloatArray:
+        return auto_ks(self._rows, window.drops_copies)
 
     def _typical_k(self) -> int:
         return self.n_neighbors_

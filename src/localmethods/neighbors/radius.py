@@ -8,7 +8,7 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.classifying import Classifying
-from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.finding import Window
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import AUTO_KS, auto_radii
 from localmethods.search.naming import MetricLike
@@ -30,8 +30,8 @@ class _ByRadius(LocalEstimator):
             )
         return np.unique(radii.astype(np.float64))
 
-    def _auto_sizes(self, sample: Sample, rule: Rule) -> FloatArray:
-        return auto_radii(self._finder, sample, rule.drops_copies, self._threads)
+    def _auto_sizes(self, sample: Sample, window: Window) -> FloatArray:
+        return auto_radii(self._finder, sample, window.drops_copies, self._threads)
 
     def _typical_k(self) -> int:
         def median_count() -> int:

@@ -15,7 +15,7 @@ from localmethods.decisions.numbers import Fitting, NumberTarget
 from localmethods.engine.slopes import Design
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
-from localmethods.neighbors.finding import Rule
+from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.intervals import ErrorModel
 from localmethods.neighbors.tuning import Trial, choose, open_values
@@ -100,12 +100,12 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             {"degree": 1, "ridge": ridge, "slope_columns": names} for ridge in ridges
         ]
 
-    def _trial(self, is_tuned: bool, rule: Rule, sample: Sample) -> Trial:
+    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
         settings = self._open_settings(is_tuned)
         if self._loss is not None and len(settings) > 1:
             # Another loss costs a sort in each neighbourhood, so it only picks the size.
             squared = self._trial_of(settings, is_squared=True)
-            settings = [choose(self._finder, rule, sample, squared, self._threads).setting]
+            settings = [choose(self._finder, window, sample, squared, self._threads).setting]
         return self._trial_of(settings, is_squared=self._loss is None)
 
     def _trial_of(self, settings: list[dict[str, Any]], is_squared: bool) -> Trial:
@@ -222,14 +222,14 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
     def _spread_around(self, cells: FloatArray, level: float) -> FloatArray:
         """Return the central range of many neighbours' targets, shape (2, n_queries, n_targets)."""
         tails = np.array([1 - level, 1 + level]) / 2
-        rule = Rule(
+        window = Window(
             np.array([min(max(self._typical_k(), 10 / (1 - level)), self._rows.total)]).round()
         )
 
         def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
             return (self._target.summarize(hoods, Fitting(), lambda lists: lists.quantiles(tails)),)
 
-        (ranges,) = self._finder.collect(cells, rule, answer, self._threads)
+        (ranges,) = self._finder.collect(cells, window, answer, self._threads)
         return np.moveaxis(ranges[:, 0], 2, 0)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.decisions.neighborhoods import Neighborhoods
-from localmethods.neighbors.finding import Finder, Rule
+from localmethods.neighbors.finding import Finder, Window
 from localmethods.neighbors.geometry import is_auto
 from localmethods.tables.rows import Rows, Sample
 
@@ -55,12 +55,12 @@ def tuning_rows(rows: Rows) -> int:
     return int(np.clip(rows.total / 10, 1500, 5000))
 
 
-def choose(finder: Finder, rule: Rule, sample: Sample, trial: Trial, threads: int) -> Choice:
+def choose(finder: Finder, window: Window, sample: Sample, trial: Trial, threads: int) -> Choice:
     """Return the size and setting of least leave-one-out loss, all from one search."""
     cells = finder.rows.cells_of(sample.rows)
     (each,) = finder.collect(
         cells,
-        rule,
+        window,
         lambda hoods: (trial.losses(hoods),),
         threads,
         sample.rows,
@@ -68,8 +68,8 @@ def choose(finder: Finder, rule: Rule, sample: Sample, trial: Trial, threads: in
         "Tuning",
     )
     table = np.einsum("q,qst->st", sample.masses / sample.masses.sum(), each)
-    setting, size = divmod(_first_least((table * trial.handicaps).T.ravel()), len(rule.sizes))
-    sizes, losses = rule.named_sizes(), table[:, setting].tolist()
+    setting, size = divmod(_first_least((table * trial.handicaps).T.ravel()), len(window.sizes))
+    sizes, losses = window.named_sizes(), table[:, setting].tolist()
     return Choice(
         sizes[size], trial.settings[setting], losses[size], dict(zip(sizes, losses, strict=True))
     )
@@ -95,7 +95,7 @@ def auto_ks(rows: Rows, has_copies: bool) -> FloatArray:
     return np.unique(np.minimum(AUTO_KS * places, max(rows.total - 1, 1)))
 
 
-def affordable_rows(finder: Finder, rule: Rule, most: int, visits_rows: bool) -> int:
+def affordable_rows(finder: Finder, window: Window, most: int, visits_rows: bool) -> int:
     """Return how many rows can be scored in good time, if ties make neighbourhoods very large.
 
     Their answers then differ little, so fewer rows are enough.
@@ -109,16 +109,16 @@ def affordable_rows(finder: Finder, rule: Rule, most: int, visits_rows: bool) ->
         return (_ROW_COST * cuts.sizes if visits_rows else 1.0 * (cuts.ends - cuts.begins),)
 
     probe = rows.cells_of(rows.sample(_PROBES).rows)
-    (counts,) = finder.collect(probe, rule.at(rule.sizes[-1])._replace(ties="all"), voters, 1)
+    (counts,) = finder.collect(probe, window.at(window.sizes[-1])._replace(ties="all"), voters, 1)
     return int(np.clip(most * _VOTES_PER_ROW / max(counts.mean(), 1), most / _MOST_THINNING, most))
 
 
 def auto_radii(finder: Finder, sample: Sample, has_copies: bool, threads: int) -> FloatArray:
     """Return radii to try: the usual reach of each k, where that leaves under 1% of rows alone."""
-    rule = Rule(auto_ks(finder.rows, has_copies), drops_copies=has_copies)
+    window = Window(auto_ks(finder.rows, has_copies), drops_copies=has_copies)
     cells = finder.rows.cells_of(sample.rows)
     (widths,) = finder.collect(
-        cells, rule, lambda hoods: (hoods.cuts.widths,), threads, sample.rows
+        cells, window, lambda hoods: (hoods.cuts.widths,), threads, sample.rows
     )
     widths = np.repeat(widths, sample.counts.astype(np.intp), axis=0)
     least = np.quantile(widths[:, 0], 0.99, method="higher")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, offsets, sorting
+from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, sorting
 from localmethods.engine import rules
 from localmethods.engine.filtering import REORDERING
 from localmethods.engine.threads import run_chunks
@@ -223,11 +223,24 @@ class Searcher:
             owners, rows = rule.queries[:found], rule.rows[:found]
             distances = self.distance.finish(rule.distances[:found])
             beyond = self.distance.finish(beyond) if look_beyond else np.full(len(beyond), np.inf)
-            is_inside = distances <= radii[part][owners]
-            np.minimum.at(beyond, owners[~is_inside], distances[~is_inside])
-            starts = offsets(np.bincount(owners[is_inside], minlength=len(beyond)))
-            order = sorting(np.where(is_inside, owners, len(beyond)))[: starts[-1]]
-            matches = Matches(starts, rows[order], distances[order], beyond)
-            rules.sort_runs(starts, matches.distances, matches.rows)
-            yield part, matches
+            if not (is_inside := distances <= radii[part].take(owners)).all():
+                np.minimum.at(beyond, owners[~is_inside], distances[~is_inside])
+                owners, rows, distances = owners[is_inside], rows[is_inside], distances[is_inside]
+            yield part, _sorted_matches(owners, rows, distances, beyond)
             start = part.stop
+
+
+def _sorted_matches(
+    owners: IntArray, rows: IntArray, distances: FloatArray, beyond: FloatArray
+) -> Matches:
+    """Sort by query and coarse distance with NumPy's vector sort, then finish the job."""
+    steps = 2**31 // len(beyond)
+    furthest = min(float(distances.max(initial=0.0)), 1e300) or 1.0
+    keys = (np.minimum(distances / furthest, 1.0) * (steps - 1)).astype(np.int64)
+    keys += owners * np.int64(steps)
+    order = sorting(keys)
+    keys, rows, distances = keys.take(order), rows.take(order), distances.take(order)
+    rules.sort_equals(keys, distances, rows)
+    return Matches(
+        np.searchsorted(keys, np.arange(len(beyond) + 1) * steps), rows, distances, beyond
+    )
