@@ -127,8 +127,8 @@ class ClassTarget:
 
 
 def _class_weights_by_site(rows: Rows, codes: IntArray) -> ClassWeights:
-    if rows.n_sites == len(rows):
-        return ClassWeights(rows.starts, codes, rows.masses)
+    if not rows.is_merged:
+        return ClassWeights(np.empty(0, np.int32), codes, rows.masses)
     keys = np.repeat(np.arange(rows.n_sites) << 32, np.diff(rows.starts)) | codes
     order = np.argsort(keys, kind="stable")
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))

@@ -32,7 +32,7 @@ class NumberTarget:
     def __init__(self, rows: Rows, values: FloatArray) -> None:
         self.values = values = frozen(values)
         masses = rows.sum_by_site(rows.masses)
-        if rows.n_sites < len(rows):
+        if rows.is_merged:
             values = frozen(rows.sum_by_site(values * rows.masses[:, None]) / masses[:, None])
         self._site_masses, self._site_means = masses, values
         self.mean = np.einsum("s,st->t", masses, values) / masses.sum()

@@ -25,7 +25,7 @@ def leaf_size(n_rows: int, n_columns: int) -> int:
 
     With more columns a box rules out less, and with very many rows its memory counts.
     """
-    return 32 if n_columns < 6 and n_rows < 2**22 else 64
+    return 32 if n_columns <= 16 and n_rows < 2**22 else 64
 
 
 class Nodes(NamedTuple):
@@ -87,14 +87,15 @@ def _choose_split(job: Splitting, start: int, stop: int, spreads: FloatArray) ->
     for column in range(len(spreads)):
         if spreads[column] * job.factors[column] > widest:
             best, widest = column, spreads[column] * job.factors[column]
-    total, known, low, high = 0.0, 0, np.inf, -np.inf
+    if best < 0:
+        return best, 0.0
+    low, high = np.inf, -np.inf
     for draw in range(draws):
         value = job.points[_sampled(job, start, stop, draw, draws), best]
-        if value == value:
-            total, known = total + value, known + 1
-            low, high = minimum(low, value), maximum(high, value)
-    mean = total / max(known, 1)
-    return best, mean if low <= mean < high else low
+        low, high = minimum(value, low), maximum(value, high)
+    # The middle of the range keeps boxes fat, and that of a sample's keeps the halves fair.
+    middle = low / 2 + high / 2
+    return best, middle if middle < high else low
 
 
 @inlined

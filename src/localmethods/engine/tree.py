@@ -159,10 +159,13 @@ def search(
                     node = tree.children[node, lane]
                     bounds = _bounds(tree, metric, node, point)
                     continue
+            store(path.bounds, depth * WIDTH, bounds)
             bounds = where(is_open, np.nan, bounds)
             while leaves:
                 lane = lowest_bit(leaves)
                 leaves &= leaves - 1
+                if path.bounds[np.uint64(depth), np.uint64(lane)] > rule.reach(query):
+                    continue
                 start = tree.cuts[node, lane]
                 size = tree.cuts[node, lane + 1] - start
                 wanted = (

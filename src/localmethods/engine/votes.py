@@ -182,6 +182,7 @@ class ClassWeights(NamedTuple):
     """The weight of each class at each site, as a sparse matrix with a row for each site."""
 
     starts: IntArray
+    """Empty if each site has one entry."""
     labels: IntArray
     weights: FloatArray
 
@@ -197,9 +198,10 @@ def tally_classes(
             if by_distance:
                 vote *= found.distances[entry]
             site = np.uint64(found.sites[np.uint64(entry)])
-            for at in range(
-                np.uint64(classes.starts[site]), np.uint64(classes.starts[site + np.uint64(1)])
-            ):
+            start, stop = site, site + np.uint64(1)
+            if len(classes.starts):
+                start, stop = np.uint64(classes.starts[start]), np.uint64(classes.starts[stop])
+            for at in range(start, stop):
                 totals[np.uint64(classes.labels[at]), hood] += vote * classes.weights[at]
 
 

@@ -46,6 +46,8 @@ class KDTree:
         n_rows, n_columns = points.shape
         points = frozen(points)
         is_plain = isinstance(metric.columns, Numbers)
+        coordinates = np.empty(points.size + WIDTH)
+        coordinates[points.size :] = 0.0
         job = Splitting(
             points,
             metric.columns.factors,
@@ -53,11 +55,9 @@ class KDTree:
             not (is_plain or is_finite(points)),
             leaf_size(n_rows, n_columns),
             np.arange(n_rows, dtype=np.int32),
-            np.empty(n_rows, np.int32),
+            coordinates.view(np.int32)[:n_rows],  # Not needed for the points until afterwards.
         )
-        rows, parts = job.rows, _split(job, threads)
-        del job
-        self.tree = _assemble(points, rows, parts, threads)
+        self.tree = _assemble(job, coordinates, _split(job, threads), threads)
         self.smallest_chunk = 32 if is_tiled else max(16, 2**20 // points.size)
         self._depth = _depth(self.tree.children)
         self._tiles = Tiles(_ROOT, n_rows)
@@ -112,12 +112,11 @@ def _join(parts: list[Nodes], firsts: IntArray) -> Nodes:
     return Nodes(sizes, cuts, children)
 
 
-def _assemble(points: FloatArray, rows: IntArray, parts: list[Nodes], threads: int) -> Tree:
+def _assemble(job: Splitting, coordinates: FloatArray, parts: list[Nodes], threads: int) -> Tree:
     firsts = offsets(np.array([len(part.sizes) for part in parts]))
     nodes = parts[0] if len(parts) == 1 else _join(parts, firsts)
-    coordinates = np.empty(points.size + WIDTH)
-    coordinates[points.size :] = 0.0
-    tree = Tree(rows, coordinates, *nodes, aligned(len(nodes.sizes), points.shape[1], 2, WIDTH))
+    points = job.points
+    tree = Tree(job.rows, coordinates, *nodes, aligned(len(nodes.sizes), points.shape[1], 2, WIDTH))
     is_whole = [BRANCH not in part.children[0] for part in parts]
     wholes = np.flatnonzero(is_whole)
 

@@ -18,7 +18,7 @@ from localmethods.search.scan import Scan
 from localmethods.search.supplied import Exhaustive, Supplied
 from localmethods.tables.schema import listed
 
-BATCH_ENTRIES = 2**19
+BATCH_ENTRIES = 2**18
 """About the most neighbours, or cells of queries, that one thread holds at a time."""
 
 _UNSORTED_QUERIES = 256

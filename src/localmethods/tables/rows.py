@@ -1,6 +1,7 @@
 """The training rows of a predictor, in canonical order, and samples of them."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,8 +45,8 @@ class Rows:
         The sites' cells in the user's own units.
     numbers : ndarray
         Where each row stood in the user's table.
-    starts : ndarray
-        Site s holds the rows from ``starts[s]`` to ``starts[s + 1]``.
+    is_merged : bool
+        Whether any site has several rows.
     counts, weights, masses : ndarray
         Each row's repeats, the weight of one repeat, and their product.
     """
@@ -58,7 +59,10 @@ class Rows:
         counts: FloatArray,
         weights: FloatArray | None,
     ) -> None:
-        self.numbers, self.starts = sites
+        self.numbers, self.n_sites = sites.order, len(cells)
+        self.is_merged = len(cells) < len(sites.order)
+        if self.is_merged:
+            self.starts = sites.starts
         self.counts = counts = frozen(counts)
         self.total = float(counts.sum())
         self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
@@ -75,17 +79,19 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    @property
-    def n_sites(self) -> int:
-        return len(self.starts) - 1
+    @cached_property
+    def starts(self) -> IntArray:
+        """Site s holds the rows from ``starts[s]`` to ``starts[s + 1]``."""
+        return np.arange(len(self) + 1, dtype=np.int32)
 
     def sum_by_site(self, values: FloatArray) -> FloatArray:
         """Return each site's total of a value that every row has."""
-        is_merged = self.n_sites < len(self)
-        return frozen(np.add.reduceat(values, self.starts[:-1]) if is_merged else values)
+        return frozen(np.add.reduceat(values, self.starts[:-1]) if self.is_merged else values)
 
     def sites_of(self, rows: IntArray) -> IntArray:
         """Return the site of each row."""
+        if not self.is_merged:
+            return rows.astype(np.intp, copy=False)
         return np.searchsorted(self.starts, rows.astype(np.int32), side="right") - 1
 
     def cells_of(self, rows: IntArray) -> FloatArray:
