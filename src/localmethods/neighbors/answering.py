@@ -60,15 +60,14 @@ class LocalEstimator(SelfTuning):
         self, cells: FloatArray, answer: Answer, own_rows: IntArray | None = None, width: int = 8
     ) -> list[AnyArray]:
         """Return the answers from each query's neighbourhood, and warn once of empty ones."""
-        *answers, sizes = self._finder.collect(
-            cells,
-            self._window,
-            lambda hoods: (*answer(hoods), hoods.cuts.sizes),
-            self._threads,
-            own_rows,
-            width,
-        )
-        if self._window.by_radius and own_rows is None and not sizes.all():
+        may_be_empty = self._window.by_radius and own_rows is None
+
+        def with_sizes(hoods: Neighborhoods) -> tuple[AnyArray, ...]:
+            return *answer(hoods), hoods.cuts.sizes
+
+        asked = with_sizes if may_be_empty else answer
+        answers = self._finder.collect(cells, self._window, asked, self._threads, own_rows, width)
+        if may_be_empty and not (sizes := answers.pop()).all():
             outcome = "the class prior" if self._has_classes else "NaN"
             warn(
                 f"{np.count_nonzero(sizes == 0):,} of {len(sizes):,} queries have no training row "

@@ -152,7 +152,10 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         return self._collect(cells, answer, own_rows, self._width(self._fitting))
 
     def _predict(self, cells: FloatArray, own_rows: IntArray | None = None) -> FloatArray:
-        return self._shaped(self._fits(cells, own_rows)[0])
+        def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
+            return (self._target.decide(hoods, self._fitting, self._loss),)
+
+        return self._shaped(self._collect(cells, answer, own_rows, self._width(self._fitting))[0])
 
     def predict(self, X: Any) -> FloatArray:
         """Return the value of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
