@@ -3,7 +3,9 @@
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
 
 from localmethods.engine.threads import reporter
 
@@ -22,23 +24,18 @@ def show_progress() -> Iterator[None]:
     >>> with lm.show_progress():
     ...     model = lm.KNNRegressor().fit([1, 2, 3, 4], [2, 4, 6, 8])
     """
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield
+        return
     began = time.monotonic()
-    bar: Any = None
+    bar = Progress(console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task("")
 
     def report(label: str, done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None and time.monotonic() - began > _PATIENCE_SECONDS:
-            from rich.console import Console
-            from rich.progress import Progress
-
-            console = Console(stderr=True)
-            is_hidden = not (console.is_terminal or console.is_jupyter)
-            bar = stack.enter_context(
-                Progress(console=console, transient=True, redirect_stdout=False, disable=is_hidden)
-            )
-            bar.add_task(label)
-        if bar is not None:
-            bar.update(bar.task_ids[0], description=label, completed=done, total=total)
+        bar.update(task, description=label, completed=done, total=total)
+        if not bar.live.is_started and time.monotonic() - began > _PATIENCE_SECONDS:
+            stack.enter_context(bar)
 
     with ExitStack() as stack:
         stack.callback(reporter.reset, reporter.set(report))

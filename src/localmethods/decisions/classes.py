@@ -52,7 +52,7 @@ class ClassTarget:
         # The last resort in a tie must not depend on what the classes are called.
         first_rows = np.full(len(self.classes), len(rows), np.int32)
         np.minimum.at(first_rows, self.codes, np.arange(len(rows), dtype=np.int32))
-        self._precedence = np.lexsort([first_rows, -self.prior.round(12)])
+        self._precedence = np.lexsort(np.array([first_rows, -self.prior.round(12)]))
 
     def tally(
         self, hoods: Neighborhoods, some: IntArray | None = None, by_distance: bool = False
@@ -76,7 +76,7 @@ class ClassTarget:
         if voting.sharpness != 1:
             lifts = shares / np.maximum(prior, 1e-300)
             shares = prior * (lifts / lifts.max(axis=0)) ** voting.sharpness
-        return shares / shares.sum(axis=0)  # type: ignore[no-any-return]
+        return np.asarray(shares / shares.sum(axis=0))
 
     def decide(self, hoods: Neighborhoods, probabilities: FloatArray) -> IntArray:
         """Return the code of the cheapest class in each neighbourhood."""
@@ -89,7 +89,7 @@ class ClassTarget:
         if len(tied):
             is_best[:, tied] = self._nearer(hoods, tied, is_best[:, tied])
             self._ask_further(hoods, tied, is_best, np.arange(len(hoods)), _MOST_WIDENINGS)
-        return self._precedence[is_best[self._precedence].argmax(axis=0)]  # type: ignore[no-any-return]
+        return np.asarray(self._precedence[is_best[self._precedence].argmax(axis=0)])
 
     def _nearer(self, hoods: Neighborhoods, tied: IntArray, is_best: BoolArray) -> BoolArray:
         """Keep, of the tied classes, those whose voters are nearest on average."""

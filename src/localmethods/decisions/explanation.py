@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray
+from localmethods.arrays import AnyArray, FloatArray, sum_by
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.search.distances import Distance
 from localmethods.tables.frames import make_frame
@@ -19,11 +19,15 @@ def accounts(hoods: Neighborhoods, describe: Describer) -> AnyArray:
     """Return, for each neighbourhood, a record array with a line for each row that votes."""
     result = np.empty(len(hoods), object)
     for part, members in hoods.members():
-        columns = {"row": members.rows, "distance": members.distances, "vote": members.votes}
+        columns: dict[str, AnyArray] = {
+            "row": members.rows,
+            "distance": members.distances,
+            "vote": members.votes,
+        }
         columns |= describe(members)
         local = members.hoods - part.start
         columns["vote"] = (
-            columns["vote"] / np.maximum(np.bincount(local, columns["vote"]), 1e-300)[local]
+            columns["vote"] / np.maximum(sum_by(local, columns["vote"]), 1e-300)[local]
         )
         lines = np.empty(len(local), [(name, values.dtype) for name, values in columns.items()])
         for name, values in columns.items():

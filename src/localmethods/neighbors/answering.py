@@ -92,7 +92,9 @@ class LocalEstimator(SelfTuning):
     def _scores(self, scores: FloatArray) -> Scores:
         """Return the distribution of one score over the calibration sample."""
         sample = self._calibration_rows()
-        distinct = min(self._rows.n_sites / sample.counts.sum(), 1.0) if self._has_copies else 1.0
+        distinct = (
+            min(self._rows.n_sites / float(sample.counts.sum()), 1.0) if self._has_copies else 1.0
+        )
         return Scores(scores, sample, distinct)
 
     def _with_rare_gaps(self, cells: FloatArray) -> IntArray:

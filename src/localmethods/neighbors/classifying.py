@@ -79,9 +79,8 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         boosts = [np.maximum(_RARE / len(t.classes) / t.frequencies, 1.0) for t in self._targets]
         if all(boost.max() == 1 for boost in boosts):
             return None
-        return np.max(  # type: ignore[no-any-return]
-            [boost[t.codes] for boost, t in zip(boosts, self._targets, strict=True)], axis=0
-        )
+        by_row = [boost[target.codes] for boost, target in zip(boosts, self._targets, strict=True)]
+        return np.asarray(np.maximum.reduce(by_row))
 
     def _lesson(self) -> Lesson:
         weights = None

@@ -131,7 +131,7 @@ class _Learner:
             logs = np.maximum(logs - _RATE * move, floor)
             path.append(logs)
             report("Weighing the columns", step, len(batches))
-        return np.mean(path[len(path) // 2 :], axis=0)  # type: ignore[no-any-return]
+        return np.asarray(np.mean(path[len(path) // 2 :], axis=0))
 
 
 def _draw_pool(rows: Rows, lesson: Lesson, generator: np.random.Generator) -> Pool:

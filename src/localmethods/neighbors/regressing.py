@@ -129,7 +129,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             guesses = np.where(hoods.cuts.sizes[:, None] > 0, fits, target.mean)
             truth = np.broadcast_to(target.values[hoods.own()], guesses.shape)
             each = (truth - guesses) ** 2 if loss is None else loss(truth.ravel(), guesses.ravel())
-            return (each.reshape(guesses.shape) / units).mean(axis=2).T  # type: ignore[no-any-return]
+            return np.asarray((each.reshape(guesses.shape) / units).mean(axis=2).T)
 
         return Trial(settings, losses, len(fittings) * self._width(fittings[-1]) // 4)
 

@@ -71,7 +71,7 @@ class SoftLoss:
             pulls /= distances + 1e-6
         sums = np.zeros((cells.shape[1], WIDTH))
         sum_terms(metric, references, queries, pulls, sums)
-        return sums.sum(axis=1)  # type: ignore[no-any-return]
+        return np.asarray(sums.sum(axis=1))
 
     def _pull_numbers(
         self,

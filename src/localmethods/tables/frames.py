@@ -88,7 +88,9 @@ def _from_labels(series: Any) -> Coded:
         # pandas has no accessor for the levels of an Arrow dictionary.
         series = nw.from_native(series.to_frame().to_arrow())["values"]
     is_categorical = series.dtype != nw.String
-    is_ordered = is_categorical and nw.is_ordered_categorical(series)
+    # Some versions of Polars call a categorical ordered by which level came first.
+    has_own_order = series.dtype == nw.Enum or not series.implementation.is_polars()
+    is_ordered = is_categorical and has_own_order and nw.is_ordered_categorical(series)
     values = (series.cat.get_categories() if is_ordered else series.unique().drop_nulls()).to_list()
     codes = np.full(len(series), len(values), np.int32)
     if values:
