@@ -97,6 +97,12 @@ def test_units_offsets_category_names_and_library_change_nothing(case):
     assert_alike(answers(model.fit(disguised(X), y), disguised(Q)), expected)
 
 
+def test_column_order_changes_nothing(case):
+    model, X, y = case
+    expected = answers(clone(model).fit(X, y))
+    assert_alike(answers(model.fit(X.iloc[:, ::-1], y)), expected)
+
+
 def test_class_names_change_nothing():
     X, y, _ = naive.mixed_table(6000, 0)
     X, names = X[["color", "rooms", "is_new"]], {"low": 2, "mid": 0, "high": 1}

@@ -184,7 +184,7 @@ def read_training(
     is_weighted = weights.min() < weights.max()
     keys = [*values.T, *[weights] * int(is_weighted)]
     order, starts = find_sites(
-        cells, schema.is_category, repeats, keys, [codes for _, codes in labels], are_distances
+        TrainingTable(schema, cells, repeats), keys, [codes for _, codes in labels], are_distances
     )
     if not merges:
         starts = np.arange(len(order) + 1, dtype=np.int32)

@@ -1,8 +1,9 @@
 """Sorts training rows into an order that no accident can change, and merges equal points.
 
-The order depends on how values compare, and so not on row order, units or offsets. Categories are
-ranked by the rows that they occur in, and so not by their names. Whatever samples or sums the rows
-in this order inherits that independence.
+The order depends on how values compare, and so not on row order, units or offsets. Columns take
+their turns by the shape of their values, and categories are ranked by the rows that they occur in,
+so neither positions nor names matter. Whatever samples or sums the rows in this order inherits
+that independence.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray, sorting
+from localmethods.arrays import AnyArray, FloatArray, IntArray, sorting, sum_by
+from localmethods.tables.training import TrainingTable
 
 _RANKING_ROUNDS = 3
 
@@ -58,9 +60,7 @@ class _Refinement:
 
 
 def find_sites(
-    cells: FloatArray,
-    is_category: BoolArray,
-    counts: FloatArray,
+    table: TrainingTable,
     numbers: Sequence[FloatArray],
     labels: Sequence[IntArray],
     are_distances: bool,
@@ -70,24 +70,33 @@ def find_sites(
     ``numbers`` and ``labels`` are what else is known of each row, such as its target. They order
     the rows within a site. ``are_distances`` says that the columns are in the order of the rows.
     """
+    cells, counts, is_category = table.cells, table.counts, table.schema.is_category
     rows = _Refinement(len(cells))
     if are_distances:
         rows.sort_by(np.array([np.sort(row).sum() for row in cells]))
-    for column in np.flatnonzero(~is_category):
+    for column in _numbers_by_shape(table):
         rows.sort_by(cells[:, column])
+    categories: list[IntArray] = []
+    keys: list[IntArray] = []
     if len(rows.tied):
-        categories = [
-            np.nan_to_num(cells[:, at] + 1).astype(np.int32) for at in np.flatnonzero(is_category)
-        ]
+        columns = (cells[:, at] for at in np.flatnonzero(is_category))
+        categories = [np.nan_to_num(each + 1).astype(np.int32) for each in columns]
+        categories.sort(key=lambda codes: np.square(sum_by(codes, counts)).sum())
         keys = _rank_levels([*categories, *labels], rows.ranks(), numbers, counts)
-    else:
-        categories, keys = [], []
     for key in keys[: len(categories)]:
         rows.sort_by(key)
     starts = np.append(np.flatnonzero(rows.is_first), len(cells)).astype(np.int32)
     for values in [*numbers, *keys[len(categories) :]]:
         rows.sort_by(values)
     return Sites(sorting(rows.ranks()) if len(rows.tied) else rows.order, starts)
+
+
+def _numbers_by_shape(table: TrainingTable) -> IntArray:
+    """Return the columns that are not categories, by where in its range each has its mean."""
+    stats, columns = table.moments, np.flatnonzero(~table.schema.is_category)
+    spans = np.where(stats.high > stats.low, stats.high - stats.low, np.inf)
+    places = ((stats.mean - stats.low) / spans).round(4)[columns]
+    return columns[np.argsort(-places, kind="stable")]
 
 
 def _rank_levels(
