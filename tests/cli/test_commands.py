@@ -83,7 +83,14 @@ def test_fit_shows_settings_weights_and_scores(command, penguins):
     model = lm.KNNClassifier().fit(penguins.drop(columns="species"), penguins.species)
     lines = [line.split() for line in command("fit", TABLE, "-t", "species").out.splitlines()]
     assert ["neighbours", str(model.n_neighbors_)] in lines
-    assert lines[lines.index(["Column", "weights"]) + 1][0] == "bill_length_mm"
+    weights = lines[lines.index(["Column", "weights"]) + 1 :][:7]
+    expected = pd.Series(model.feature_weights_, model.feature_names_in_).sort_values(
+        ascending=False
+    )
+    assert [line[:2] for line in weights] == [
+        [name, f"{each:.2f}"] for name, each in expected.items()
+    ]
+    assert {line[0] for line in weights[-2:]} == {"sex", "year"}
     assert ["accuracy", f"{model.loo_scores_['accuracy']['model']:.4f}", "0.4419"] in lines
 
 
@@ -122,7 +129,7 @@ def test_explain_on_a_terminal_fits_it_and_keeps_text_inert(command, monkeypatch
     monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.chdir(EXAMPLES)
     text = command("explain", tmp_path / "a.csv", NEW.name, "-t", "species", "--row", 1).out
-    assert text.startswith("Row 1 of new-penguins.csv: species = [red]\\x1b[2J (probability 0.99")
+    assert text.startswith("Row 1 of new-penguins.csv: species = [red]\\x1b[2J (probability 1.000)")
     assert "\x1b" not in text
     assert max(map(len, text.splitlines())) <= 100
 

@@ -7,6 +7,7 @@ from sklearn.base import clone
 
 import localmethods as lm
 from localmethods.engine.metrics import Metric, Numbers, Squares, Sum
+from localmethods.neighbors.relevance import log_relevance
 from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
 
 
@@ -198,3 +199,10 @@ def test_precomputed_tuning_ignores_row_order():
     assert (
         model.fit(distances, y).loo_curve_ == model.fit(distances[::-1, ::-1], y[::-1]).loo_curve_
     )
+
+
+def test_relevance_is_the_root_of_the_variance_explained():
+    cells = np.argwhere(np.ones((4, 4, 256))) * 1.0
+    pool = Pool(cells, 2 * cells[:, :1] + cells[:, 1:2], np.ones(len(cells)))
+    logs = log_relevance(pool, np.array([False, True, False]))
+    assert_allclose(np.exp(2 * (logs - logs[0])), np.array([0.84, 0.24, 0.04]) / 0.84, atol=1e-3)

@@ -14,6 +14,7 @@ import numpy as np
 from localmethods.arrays import AnyArray, FloatArray
 from localmethods.engine.metrics import Metric, Squares, Sum
 from localmethods.engine.threads import report
+from localmethods.neighbors.relevance import log_relevance
 from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
 from localmethods.search.distances import ColumnDistance
 from localmethods.search.searcher import Searcher
@@ -30,7 +31,7 @@ _POOL_CELLS = 2**23
 _FEWEST_ROWS = 8
 _GRID = 2.0**16
 _PULL = 8.0
-"""The precision of a normal prior on the log-weights, which matters only in small tables."""
+"""The precision of a normal prior around the columns' relevance. It matters in small tables."""
 
 _LARGE_ROWS = 4096
 _WIDE_COLUMNS = 100
@@ -65,7 +66,7 @@ def learn_factors(
     evidence = min(rows.effective_size, rows.n_sites if lesson.has_copies else np.inf)
     learner = _Learner(pool, table, np.sign(units), power, _PULL / evidence, generator)
     equal = np.full(len(units), np.log(4 / np.count_nonzero(units) ** (0.5 / power)))
-    learned = learner.among_random(equal)
+    learned = learner.among_random(equal + learner.expected)
     if len(units) > _WIDE_COLUMNS:
         # Among so many weights noise adds up, and they may do worse than none.
         return [rows.table.scaling("standard").factors, units * np.exp(learned)]
@@ -90,6 +91,7 @@ class _Learner:
         self._pool, self._table, self._varies = pool, table, varies
         self._norm = Sum() if power == 1 else Squares()
         self._pull, self._generator = pull, generator
+        self.expected = log_relevance(pool, table.schema.is_category)
 
     def among_random(self, logs: FloatArray) -> FloatArray:
         size = len(self._pool.cells)
@@ -122,8 +124,9 @@ class _Learner:
         path = []
         for step, batch in enumerate(batches, start=1):
             metric = Metric(columns._replace(factors=self._varies * np.exp(logs)), self._norm)
+            surprise = logs - self.expected
             gradient = loss.gradient(metric, batch) + self._pull * (
-                logs - np.average(logs, weights=self._varies)
+                surprise - np.average(surprise, weights=self._varies)
             )
             momentum += 0.1 * (gradient - momentum)
             scale += 0.01 * (gradient**2 - scale)
