@@ -1,6 +1,5 @@
 """The last step of a local classifier: from votes to probabilities, classes and sets."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,7 @@ from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
-from localmethods.neighbors.geometry import is_auto
-from localmethods.neighbors.tuning import Trial, open_values
+from localmethods.neighbors.tuning import Trial, check_open_value, open_values
 from localmethods.tables.rows import Sample, Training
 from localmethods.tables.targets import Targets
 
@@ -51,12 +49,8 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         return tags
 
     def _read_targets(self, training: Training) -> None:
-        for name, least in ("smoothing", 0.0), ("sharpness", 1e-3):
-            value = getattr(self, name)
-            if not (is_auto(value) or (isinstance(value, Real) and least <= float(value) < np.inf)):
-                raise ValueError(
-                    f"{name} must be 'auto' or a number from {least:g} up; got {value!r}."
-                )
+        check_open_value("smoothing", self.smoothing, least=0.0)
+        check_open_value("sharpness", self.sharpness, least=1e-3)
         class_weights = self.class_weight
         if not isinstance(class_weights, list):
             class_weights = [class_weights] * len(training.targets)

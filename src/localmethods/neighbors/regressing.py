@@ -1,6 +1,5 @@
 """The last step of a local regressor: from neighbours to values, quantiles and intervals."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.intervals import ErrorModel
-from localmethods.neighbors.tuning import Trial, choose, open_values
+from localmethods.neighbors.tuning import Trial, check_open_value, choose, open_values
 from localmethods.tables.rows import Sample, Training
 
 _RIDGES = (100.0, 20.0, 4.0, 1.0, 0.2, 0.02)
@@ -37,15 +36,9 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
     _has_classes = False
 
     def _read_targets(self, training: Training) -> None:
-        if not is_auto(self.degree) and not (
-            isinstance(self.degree, Real) and self.degree in (0, 1)
-        ):
+        if self.degree not in ("auto", 0, 1):
             raise ValueError(f"degree must be 'auto', 0 or 1; got {self.degree!r}.")
-        if not (
-            is_auto(self.ridge)
-            or (isinstance(self.ridge, Real) and 0 <= float(self.ridge) < np.inf)
-        ):
-            raise ValueError(f"ridge must be 'auto' or a number from 0 up; got {self.ridge!r}.")
+        check_open_value("ridge", self.ridge, least=0.0)
         self._loss = read_loss(self.loss, self.quantile)
         self._target = NumberTarget(training.rows, training.targets)
 
@@ -65,13 +58,10 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         if not is_auto(self.slope_columns):
             chosen = table.schema.positions(self.slope_columns, "slope_columns")
         else:
-            spreads = np.where(table.schema.is_category, 0.5, table.moments.sd) * (
-                table.moments.sd > 0
-            )
-            sizes = self._slope_factors() * spreads
-            order = np.argsort(-(sizes / (sizes.max() or 1.0)).round(9), kind="stable")[
-                : np.count_nonzero(sizes)
-            ]
+            sd = table.moments.sd
+            sizes = self._slope_factors() * np.where(table.schema.is_category, 0.5 * (sd > 0), sd)
+            relative = (sizes / (sizes.max() or 1.0)).round(9)
+            order = np.argsort(-relative, kind="stable")[: np.count_nonzero(sizes)]
             chosen = sorted(order[: _MOST_TUNED_SLOPES if is_tuned else None].tolist())
         return [table.schema.names[at] for at in chosen]
 
@@ -123,9 +113,8 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
                 fits = [target.decide(hoods, fittings[0], loss)]
             else:
                 fits = [target.means(hoods)] * (len(fittings) - len(ridges))
-                fits.extend(
-                    [] if design is None else target.linear_fits(hoods, design, ridges)[:, :, 0]
-                )
+                if design is not None:
+                    fits.extend(target.linear_fits(hoods, design, ridges)[:, :, 0])
             guesses = np.where(hoods.cuts.sizes[:, None] > 0, fits, target.mean)
             truth = np.broadcast_to(target.values[hoods.own()], guesses.shape)
             each = (truth - guesses) ** 2 if loss is None else loss(truth.ravel(), guesses.ravel())

@@ -1,6 +1,7 @@
 """Chooses the size of the neighbourhood, and the decision's settings, by leave-one-out."""
 
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ class Choice(NamedTuple):
     setting: dict[str, Any]
     loss: float
     curve: dict[Any, float]
+
+
+def check_open_value(name: str, given: Any, least: float) -> None:
+    """Raise unless a numeric setting is "auto" or in range."""
+    if not (is_auto(given) or (isinstance(given, Real) and least <= float(given) < np.inf)):
+        raise ValueError(f"{name} must be 'auto' or a number from {least:g} up; got {given!r}.")
 
 
 def open_values(

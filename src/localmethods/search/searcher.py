@@ -117,10 +117,8 @@ class Searcher:
             work(order[part], queries.take(order[part], axis=0).astype(np.float64, copy=False))
 
         if isinstance(self._index, Exhaustive):
-            width, threads = (
-                max(width, self.n_rows),
-                1,
-            )  # The user's function may not be thread-safe.
+            # The user's function may not be thread-safe.
+            width, threads = max(width, self.n_rows), 1
         largest = max(1, BATCH_ENTRIES // max(width, self._n_columns))
         run_chunks(run, len(queries), threads, self._index.smallest_chunk, largest, label)
 
