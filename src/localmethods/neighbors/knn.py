@@ -99,9 +99,9 @@ class KNNClassifier(_ByCount, Classifying):
     def __init__(
         self,
         n_neighbors: int | Iterable[int] | str = "auto",
-        *,
         metric: MetricLike = "auto",
         scale: str | None = "standard",
+        *,
         feature_weights: Any = "auto",
         ranked_columns: Any = "auto",
         weights: str = "auto",
@@ -154,9 +154,9 @@ class KNNRegressor(_ByCount, Regressing):
     def __init__(
         self,
         n_neighbors: int | Iterable[int] | str = "auto",
-        *,
         metric: MetricLike = "auto",
         scale: str | None = "standard",
+        *,
         feature_weights: Any = "auto",
         ranked_columns: Any = "auto",
         weights: str = "auto",

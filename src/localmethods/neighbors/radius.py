@@ -73,9 +73,9 @@ class RadiusClassifier(_ByRadius, Classifying):
     def __init__(
         self,
         radius: float | Iterable[float] | str = "auto",
-        *,
         metric: MetricLike = "auto",
         scale: str | None = "standard",
+        *,
         feature_weights: Any = "auto",
         ranked_columns: Any = "auto",
         weights: str = "auto",
@@ -113,9 +113,9 @@ class RadiusRegressor(_ByRadius, Regressing):
     def __init__(
         self,
         radius: float | Iterable[float] | str = "auto",
-        *,
         metric: MetricLike = "auto",
         scale: str | None = "standard",
+        *,
         feature_weights: Any = "auto",
         ranked_columns: Any = "auto",
         weights: str = "auto",
