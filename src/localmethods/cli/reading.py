@@ -11,6 +11,7 @@ import polars as pl
 
 from localmethods.cli.cells import Source, Typed, type_columns
 from localmethods.cli.layout import read_layout
+from localmethods.tables.schema import listed
 
 _LISTED_COLUMNS = 20
 # In fewer rows than this, distinct or consecutive values are easily a coincidence.
@@ -186,7 +187,5 @@ def _resolve(name: str, columns: Sequence[str], path: Path) -> str:
     by_key = {_key(column): column for column in columns}
     closest = matches or [by_key[key] for key in difflib.get_close_matches(_key(name), by_key, 1)]
     hint = f" Did you mean {' or '.join(map(repr, closest))}?" if closest else ""
-    listed = ", ".join(map(repr, columns[:_LISTED_COLUMNS]))
-    if len(columns) > _LISTED_COLUMNS:
-        listed += f" and {len(columns) - _LISTED_COLUMNS} more"
-    raise ValueError(f"{path} has no column {name!r}.{hint} Its columns are {listed}.")
+    shown = listed(columns, _LISTED_COLUMNS)
+    raise ValueError(f"{path} has no column {name!r}.{hint} Its columns are {shown}.")

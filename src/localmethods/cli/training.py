@@ -104,10 +104,11 @@ def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
     )
     for name in identifiers:
         note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
+    unwanted.update(identifiers)
     names = [
         name
         for name in chosen or file.text.columns
-        if name not in {*unwanted, *identifiers} and _values(file, name).count()
+        if name not in unwanted and _values(file, name).count()
     ]
     if not names:
         raise ValueError(f"{file.path} has no column left to predict {target!r} from.")

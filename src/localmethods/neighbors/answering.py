@@ -76,6 +76,8 @@ class LocalEstimator(SelfTuning):
         return [each[:, 0] for each in answers]
 
     def _calibration_rows(self) -> Sample:
+        """Return the rows whose leave-one-out scores calibrate the model."""
+
         def draw() -> Sample:
             most, window = _CALIBRATION_ROWS, self._window
             return self._rows.sample(
@@ -84,10 +86,12 @@ class LocalEstimator(SelfTuning):
 
         return self._once("sample", draw)
 
-    def _calibration_sample(self) -> tuple[Sample, FloatArray]:
-        """Return the rows whose leave-one-out scores calibrate the model, and their cells."""
-        sample = self._calibration_rows()
-        return sample, self._rows.cells_of(sample.rows)
+    def _on_calibration_rows(
+        self, name: str, answer: Callable[[FloatArray, IntArray], Value]
+    ) -> Value:
+        """Return ``answer(cells, own_rows)`` for the calibration sample, computing it once."""
+        own_rows = self._calibration_rows().rows
+        return self._once(name, lambda: answer(self._rows.cells_of(own_rows), own_rows))
 
     def _scores(self, scores: FloatArray) -> Scores:
         """Return the distribution of one score over the calibration sample."""
@@ -123,8 +127,8 @@ class LocalEstimator(SelfTuning):
         """
 
         def own_widths() -> Scores:
-            sample, cells = self._calibration_sample()
-            return self._scores(self._widths(cells, sample.rows)[0])
+            own_rows = self._calibration_rows().rows
+            return self._scores(self._widths(self._rows.cells_of(own_rows), own_rows)[0])
 
         cells = self._encode(X)
         widths, rounding = self._widths(cells)
@@ -198,7 +202,7 @@ class LocalEstimator(SelfTuning):
         def single_point() -> dict[Any, float]:
             sample = self._rows.sample(CHOICE_ROWS)
             window = self._own_window(self._window)
-            trial = self._trial(self._is_tuned, window, sample)
+            trial = self._trial(window, sample)
             return choose(self._finder, window, sample, trial, self._threads).curve
 
         return self._once("curve", single_point)

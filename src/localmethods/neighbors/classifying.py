@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from localmethods.decisions.calibration import check_level, compare, warn_too_few
+from localmethods.decisions.calibration import Scores, check_level, compare, warn_too_few
 from localmethods.decisions.classes import ClassTarget, Voting
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
@@ -24,6 +24,12 @@ _SHARPNESSES = (1.0, 0.8, 1.25, 1.6, 2.0, 2.6)
 _RARE = 0.25
 """Tuning samples a class as if it had at least this part of an even share of the rows."""
 _WIDTH_IN_SCORE = 1e-7
+
+
+def _strangeness(shares: FloatArray, widths: FloatArray, usual_width: float) -> FloatArray:
+    """Return the score by which classes enter a set, lowest first."""
+    # Plain votes take few values. Letting width order equal ones keeps coverage near the level.
+    return 1 - shares.round(9) + _WIDTH_IN_SCORE * (widths / (widths + usual_width)).round(6)
 
 
 def _likeliest(probabilities: FloatArray, level: float) -> BoolArray:
@@ -89,12 +95,12 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             self._has_copies,
         )
 
-    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
+    def _trial(self, window: Window, sample: Sample) -> Trial:
         is_large = self._rows.total >= _ROWS_TO_TUNE_SMOOTHING
         smoothings = open_values(
-            self.smoothing, _SMOOTHINGS[: None if is_large else 1], 0.0, is_tuned
+            self.smoothing, _SMOOTHINGS[: None if is_large else 1], 0.0, self._is_tuned
         )
-        sharpnesses = open_values(self.sharpness, _SHARPNESSES, 1.0, is_tuned)
+        sharpnesses = open_values(self.sharpness, _SHARPNESSES, 1.0, self._is_tuned)
         votings = [Voting(a, b) for a in smoothings for b in sharpnesses]
 
         def losses(hoods: Neighborhoods) -> FloatArray:
@@ -104,7 +110,7 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
                 weights = target.class_weights[truth] / len(self._targets)
                 for total, voting in zip(result, votings, strict=True):
                     shares = target.probabilities(totals, voting)
-                    if is_tuned:
+                    if self._is_tuned:
                         total += weights * target.log_losses(truth, shares)
                     else:
                         total += weights * target.decision_losses(
@@ -160,8 +166,18 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         return probabilities, widths
 
     def _loo_probabilities(self) -> tuple[list[FloatArray], FloatArray]:
-        sample, cells = self._calibration_sample()
-        return self._once("probabilities", lambda: self._probabilities(cells, sample.rows))
+        return self._on_calibration_rows("probabilities", self._probabilities)
+
+    def _set_calibration(self) -> tuple[float, list[Scores]]:
+        """Return the usual width, and the strangeness of each target's true classes."""
+        sample = self._calibration_rows()
+        probabilities, widths = self._loo_probabilities()
+        usual_width = float(np.average(widths, weights=sample.counts)) or 1.0
+        distributions = []
+        for target, shares in zip(self._targets, probabilities, strict=True):
+            truth = shares[np.arange(len(shares)), target.codes[sample.rows]]
+            distributions.append(self._scores(_strangeness(truth, widths, usual_width)))
+        return usual_width, distributions
 
     def predict_set(self, X: Any, level: float = 0.9) -> Any:
         """Return which classes are in each query's set, shape (n_queries, n_classes).
@@ -173,24 +189,11 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         cells = self._encode(X)
         probabilities, widths = self._probabilities(cells)
         unlike = self._with_rare_gaps(cells)
-        sample, _ = self._calibration_sample()
-        own_probabilities, own_widths = self._loo_probabilities()
-        usual_width = np.average(own_widths, weights=sample.counts) or 1.0
-
-        def strangeness(shares: FloatArray, widths: FloatArray) -> FloatArray:
-            # Plain votes take few values. Letting width order equal ones keeps coverage near level.
-            return (
-                1 - shares.round(9) + _WIDTH_IN_SCORE * (widths / (widths + usual_width)).round(6)
-            )
-
+        usual_width, distributions = self._once("sets", self._set_calibration)
         sets: list[BoolArray] = []
-        for target, shares, own in zip(
-            self._targets, probabilities, own_probabilities, strict=True
-        ):
-            truth = own[np.arange(len(own)), target.codes[sample.rows]]
-            scores = self._scores(strangeness(truth, own_widths))
+        for shares, scores in zip(probabilities, distributions, strict=True):
             bound = scores.bound(level)
-            sets.append(strangeness(shares, widths[:, None]) <= bound)
+            sets.append(_strangeness(shares, widths[:, None], usual_width) <= bound)
             sets[-1][unlike] |= _likeliest(shares[unlike], level)
         if bound == np.inf:
             warn_too_few(scores.size, level, "every class is in every set")
@@ -199,11 +202,10 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
     @property
     def loo_scores_(self) -> Any:
         """Leave-one-out accuracy and log loss, each beside that of ignoring every column."""
-        sample, cells = self._calibration_sample()
+        sample = self._calibration_rows()
         probabilities, _ = self._loo_probabilities()
-        predictions = self._once("decisions", lambda: self._predict(cells, sample.rows)).reshape(
-            len(cells), -1
-        )
+        decisions = self._on_calibration_rows("decisions", self._predict)
+        predictions = decisions.reshape(len(sample.rows), -1)
         scores = []
         for target, shares, predicted in zip(
             self._targets, probabilities, predictions.T, strict=True

@@ -18,7 +18,7 @@ from localmethods.neighbors.relevance import log_relevance
 from localmethods.neighbors.soft_loss import Batch, Pool, SoftLoss
 from localmethods.search.distances import ColumnDistance
 from localmethods.search.searcher import Searcher
-from localmethods.tables.rows import Rows, Sample
+from localmethods.tables.rows import Rows, Sample, effective_size
 from localmethods.tables.training import TrainingTable
 
 _STEPS = 80
@@ -63,7 +63,9 @@ def learn_factors(
     if len(pool.cells) < _FEWEST_ROWS or np.count_nonzero(units) < 2:
         return [units]
     table = _standardize(pool.cells, rows.table, units)
-    evidence = min(rows.effective_size, rows.n_sites if lesson.has_copies else np.inf)
+    evidence = min(
+        effective_size(rows.counts, rows.weights), rows.n_sites if lesson.has_copies else np.inf
+    )
     learner = _Learner(pool, table, np.sign(units), power, _PULL / evidence, generator)
     equal = np.full(len(units), np.log(4 / np.count_nonzero(units) ** (0.5 / power)))
     learned = learner.among_random(equal + learner.expected)

@@ -51,6 +51,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     _size_name: str
     _has_classes: bool
+    _is_tuned: bool
 
     @abstractmethod
     def _given_sizes(self, rows: Rows) -> FloatArray:
@@ -69,7 +70,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         """Return what the column weights are to predict."""
 
     @abstractmethod
-    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
+    def _trial(self, window: Window, sample: Sample) -> Trial:
         """Return the settings of the decision that are open, of which there is at least one."""
 
     @abstractmethod
@@ -183,7 +184,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         for space in spaces:
             self._move_to(space)
             if len(window.sizes) == 1 and not self._is_tuned:
-                (setting,) = self._trial(False, window, self._rows.sample(1)).settings
+                (setting,) = self._trial(window, self._rows.sample(1)).settings
                 return space, Choice(window.named_sizes()[0], setting, 0.0, {})
             sample = sample or self._tuning_sample(window)
             tried = (
@@ -191,7 +192,7 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
                 if len(window.sizes)
                 else window._replace(sizes=self._auto_sizes(sample, window))
             )
-            trial = self._trial(self._is_tuned, tried, sample)
+            trial = self._trial(tried, sample)
             choices.append(choose(self._finder, tried, sample, trial, self._threads))
         best = best_choice(choices)
         if best != len(spaces) - 1:

@@ -53,7 +53,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         factors = self._finder.distance.column_factors(self._rows.table)
         return factors / (factors.max() or 1.0)
 
-    def _slope_names(self, is_tuned: bool) -> list[Any]:
+    def _slope_names(self) -> list[Any]:
         table = self._rows.table
         if not is_auto(self.slope_columns):
             chosen = table.schema.positions(self.slope_columns, "slope_columns")
@@ -62,7 +62,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             sizes = self._slope_factors() * np.where(table.schema.is_category, 0.5 * (sd > 0), sd)
             relative = (sizes / (sizes.max() or 1.0)).round(9)
             order = np.argsort(-relative, kind="stable")[: np.count_nonzero(sizes)]
-            chosen = sorted(order[: _MOST_TUNED_SLOPES if is_tuned else None].tolist())
+            chosen = sorted(order[: _MOST_TUNED_SLOPES if self._is_tuned else None].tolist())
         return [table.schema.names[at] for at in chosen]
 
     def _fitting_for(self, setting: dict[str, Any]) -> Fitting:
@@ -75,23 +75,23 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             setting["ridge"],
         )
 
-    def _open_settings(self, is_tuned: bool) -> list[dict[str, Any]]:
+    def _open_settings(self) -> list[dict[str, Any]]:
         can_slope = self._finder.distance.has_columns
         if self.degree == 1 and not can_slope:
             raise ValueError(
                 "degree=1 needs the table's columns, which precomputed distances lack."
             )
         constant: list[dict[str, Any]] = [] if self.degree == 1 else [{"degree": 0}]
-        if not (self.degree == 1 or (is_auto(self.degree) and is_tuned and can_slope)):
+        if not (self.degree == 1 or (is_auto(self.degree) and self._is_tuned and can_slope)):
             return constant
-        ridges = open_values(self.ridge, _RIDGES, 0.0, is_tuned)
-        names = self._slope_names(is_tuned)
+        ridges = open_values(self.ridge, _RIDGES, 0.0, self._is_tuned)
+        names = self._slope_names()
         return constant + [
             {"degree": 1, "ridge": ridge, "slope_columns": names} for ridge in ridges
         ]
 
-    def _trial(self, is_tuned: bool, window: Window, sample: Sample) -> Trial:
-        settings = self._open_settings(is_tuned)
+    def _trial(self, window: Window, sample: Sample) -> Trial:
+        settings = self._open_settings()
         if self._loss is not None and len(settings) > 1:
             # Another loss costs a sort in each neighbourhood, so it only picks the size.
             squared = self._trial_of(settings, is_squared=True)
@@ -176,8 +176,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         return self._shaped(quantiles if levels.ndim else quantiles[..., 0])
 
     def _loo_fits(self) -> list[FloatArray]:
-        sample, cells = self._calibration_sample()
-        return self._once("fits", lambda: self._fits(cells, sample.rows))
+        return self._on_calibration_rows("fits", self._fits)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return bounds that hold the target with probability ``level``, shape (n_queries, 2).
@@ -227,7 +226,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
     @property
     def loo_scores_(self) -> Any:
         """Leave-one-out root mean square and mean absolute error, each beside that of the mean."""
-        sample, _ = self._calibration_sample()
+        sample = self._calibration_rows()
         fits, mean = self._loo_fits()[0], self._target.mean
         truth = self._target.values[sample.rows]
         errors = np.stack([truth - np.where(np.isnan(fits), mean, fits), truth - mean])

@@ -67,7 +67,6 @@ class Rows:
         self.total = float(counts.sum())
         self.weights = np.broadcast_to(1.0, len(counts)) if weights is None else weights
         self.masses = counts if weights is None else frozen(counts * weights)
-        self.effective_size = effective_size(counts, self.weights)
         self.table = TrainingTable(schema, cells, self.sum_by_site(counts))
         self.originals = self.table.cells
 
@@ -106,6 +105,7 @@ class Rows:
         if self.total <= size:
             return Sample(np.arange(len(self)), self.counts, self.weights)
         if emphasis is None and self.total == len(self):
+            # The same draws as below, without a running total as long as the table.
             rows, draws = np.unique((scattered(size) * len(self)).astype(int), return_counts=True)
             return Sample(rows, np.ones(len(rows)), self.weights[rows] * draws)
         lengths = self.counts if emphasis is None else self.counts * emphasis
