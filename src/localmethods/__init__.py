@@ -1,34 +1,49 @@
-"""Fast, exact, self-tuning nearest-neighbour methods for tables as they come."""
+"""Fast, exact, self-tuning nearest neighbours and densities for tables as they come."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from localmethods.bandwidth.selection import select_bandwidth
+    from localmethods.density.histogram import Histogram
+    from localmethods.density.kernel import KernelDensity
+    from localmethods.density.knn import KNNDensity
     from localmethods.neighbors.knn import KNNClassifier, KNNRegressor
     from localmethods.neighbors.radius import RadiusClassifier, RadiusRegressor
     from localmethods.progress import show_progress
     from localmethods.search.index import NeighborIndex, pairwise_distances
+    from localmethods.sums.kernels import Kernel
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Histogram",
     "KNNClassifier",
+    "KNNDensity",
     "KNNRegressor",
+    "Kernel",
+    "KernelDensity",
     "NeighborIndex",
     "RadiusClassifier",
     "RadiusRegressor",
     "pairwise_distances",
+    "select_bandwidth",
     "show_progress",
 ]
 
 # Names load on first use, so `--help` and `NeighborIndex` do not wait for scikit-learn.
 _MODULES = {
+    "Histogram": "density.histogram",
     "KNNClassifier": "neighbors.knn",
+    "KNNDensity": "density.knn",
     "KNNRegressor": "neighbors.knn",
+    "Kernel": "sums.kernels",
+    "KernelDensity": "density.kernel",
     "NeighborIndex": "search.index",
     "RadiusClassifier": "neighbors.radius",
     "RadiusRegressor": "neighbors.radius",
     "pairwise_distances": "search.index",
+    "select_bandwidth": "bandwidth.selection",
     "show_progress": "progress",
 }
 

@@ -8,22 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import localmethods as lm
-from localmethods.cli import run
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TABLE, NEW = EXAMPLES / "penguins.csv", EXAMPLES / "new-penguins.csv"
-
-
-@pytest.fixture
-def command(capsys):
-    def call(*arguments, status=0):
-        with pytest.raises(SystemExit) as stop:
-            run([str(each) for each in arguments])
-        printed = capsys.readouterr()
-        assert stop.value.code == status, printed.err
-        return printed
-
-    return call
 
 
 def read(text):

@@ -7,6 +7,7 @@ import warnings
 import typer
 
 from localmethods import __version__
+from localmethods.cli.density import density
 from localmethods.cli.explain import explain
 from localmethods.cli.fit import fit
 from localmethods.cli.predict import predict
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in fit, predict, explain:
+for _command in fit, predict, explain, density:
     app.command()(_command)
 
 
@@ -34,7 +35,7 @@ def _about(
         False, "--version", callback=_show_version, help="Show the version."
     ),
 ) -> None:
-    """Tuned, explained nearest-neighbour predictions from a CSV file."""
+    """Tuned, explained nearest-neighbour predictions, and densities, from a CSV file."""
 
 
 def _note(text: str) -> None:

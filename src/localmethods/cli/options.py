@@ -74,15 +74,16 @@ class Request(NamedTuple):
 
 
 def with_request(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of `Request` in place of a command's first parameter."""
+    """Show Typer the fields of a command's first parameter, a named tuple, in its place."""
+    first, *own = inspect.signature(command).parameters.values()
+    kind = first.annotation
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        request = Request._make(given.pop(name) for name in Request._fields)
+        request = kind._make(given.pop(name) for name in kind._fields)
         command(request, **given)
 
-    shared = list(inspect.signature(Request).parameters.values())
-    own = list(inspect.signature(command).parameters.values())[1:]
+    shared = list(inspect.signature(kind).parameters.values())
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*shared[:2], *own, *shared[2:]]]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -1,6 +1,5 @@
 """From the user's files to a fitted model and the rows to ask it about."""
 
-import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import polars as pl
 
 import localmethods
+from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
 from localmethods.cli.options import Request, Task
-from localmethods.cli.reading import TableFile, identifier_columns, read_table
+from localmethods.cli.reading import TableFile, identifier_columns
 from localmethods.cli.terminal import note
 from localmethods.tables.schema import listed
 
@@ -47,28 +47,28 @@ class Job:
         """Read the rows to answer for, as the training table was read."""
         used = self.features.columns
         unused = set(self.file.text.columns) - set(used)
-        new = _read(path, self.request, like=self.file.without(unused))
+        new = load(path, self.request, like=self.file.without(unused))
         if absent := [name for name in used if name not in new.text.columns]:
             raise ValueError(
                 f"{path} lacks {listed(absent)}, which {self.file.path} has. Add what is missing "
                 "(empty cells will do), or leave it out with --ignore."
             )
-        _refuse_infinity(new, used)
+        refuse_infinity(new, used)
         return new
 
 
 def prepare(request: Request) -> Job:
     """Read the training table, and say what was left out of it."""
-    file = _read(request.table, request, categorical=_names(request.categorical))
+    file = load(request.table, request, categorical=split_names(request.categorical))
     name = file.column(request.target)
-    target = _values(file, name)
+    target = values_of(file, name)
     has_target = target.is_not_null()
     if not has_target.any():
         raise ValueError(f"Column {name!r} of {file.path} is empty: there is nothing to learn.")
     if not has_target.all():
         note(f"Left out {target.null_count():,} of {len(target):,} rows, which have no {name!r}.")
     names = _feature_names(file, request, name)
-    _refuse_infinity(file, [*names, name])
+    refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
     target = target.filter(has_target)
     has_classes = _holds_classes(name, target, request.task)
@@ -77,28 +77,9 @@ def prepare(request: Request) -> Job:
     return Job(request, file, features, target.alias(name), has_target.arg_true() + 1, has_classes)
 
 
-def _values(file: TableFile, name: str) -> pl.Series:
-    # Polars takes a name such as ^a$ for a pattern, even in the methods of a series.
-    return file.values.get_column(name).alias("")
-
-
-def _read(path: Path, request: Request, **settings: Any) -> TableFile:
-    file = read_table(
-        path, decimal=request.decimal, dates=request.dates, encoding=request.encoding, **settings
-    )
-    for text in file.notes:
-        note(text)
-    return file
-
-
-def _names(given: list[str] | None) -> list[str]:
-    """Split lists of names at commas. Quotes keep a comma within a name."""
-    return [name for group in csv.reader(given or ()) for name in group if name.strip()]
-
-
 def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
-    chosen = list(dict.fromkeys(map(file.column, _names(request.columns))))
-    unwanted = {target, *map(file.column, _names(request.ignore))}
+    chosen = list(dict.fromkeys(map(file.column, split_names(request.columns))))
+    unwanted = {target, *map(file.column, split_names(request.ignore))}
     identifiers = (
         [] if chosen else [name for name in identifier_columns(file.values) if name not in unwanted]
     )
@@ -108,21 +89,11 @@ def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
     names = [
         name
         for name in chosen or file.text.columns
-        if name not in unwanted and _values(file, name).count()
+        if name not in unwanted and values_of(file, name).count()
     ]
     if not names:
         raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
     return names
-
-
-def _refuse_infinity(file: TableFile, names: list[str]) -> None:
-    for name in names:
-        column = _values(file, name)
-        if column.dtype.is_float() and len(rows := column.is_infinite().arg_true()):
-            raise ValueError(
-                f"{file.path}, line {file.lines[rows[0]]}: column {name!r} holds infinity. "
-                "Replace it with a number, or leave the cell empty."
-            )
 
 
 def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:

@@ -16,16 +16,22 @@ from localmethods.engine.tree import COPIES, LEAF, Tree
 BRANCH = 0
 """Stands for a child's node number until that node has been made."""
 
-_FAN_OUT = 10
 _SAMPLE_SIZE = 12
 
 
-def leaf_size(n_rows: int, n_columns: int) -> int:
-    """Return the most rows in a leaf.
+class Shape(NamedTuple):
+    """The most rows in a leaf, and about how many children a node should have."""
+
+    leaf_size: int
+    fan_out: int
+
+
+def search_shape(n_rows: int, n_columns: int) -> Shape:
+    """Return the shape that serves a search for neighbours.
 
     With more columns a box rules out less, and with very many rows its memory counts.
     """
-    return 32 if n_columns <= 16 and n_rows < 2**22 else 64
+    return Shape(32 if n_columns <= 16 and n_rows < 2**22 else 64, 10)
 
 
 class Nodes(NamedTuple):
@@ -39,7 +45,7 @@ class Nodes(NamedTuple):
 def empty_nodes(start: int, stop: int, goes_deep: bool) -> Nodes:
     """Return room for the nodes over these rows.
 
-    Of n rows, at most n / 33 nodes have only leaves, n / 15 are full, and n / 280 are neither.
+    Of n rows, at most n / 33 nodes have only leaves, n / 15 are full, and n / 100 are neither.
     """
     room = 1 + goes_deep * (stop - start) // 9
     cuts = np.zeros((room, WIDTH + 1), np.int64)
@@ -54,7 +60,7 @@ class Splitting(NamedTuple):
     factors: FloatArray
     caps: FloatArray
     has_missing: bool
-    leaf_size: int
+    shape: Shape
     rows: IntArray
     spare: IntArray
 
@@ -132,9 +138,9 @@ def _partition(job: Splitting, start: int, stop: int, column: int, pivot: float)
 def _divide(job: Splitting, edges: IntArray, kinds: IntArray, spreads: FloatArray) -> int:
     """Split the rows between a node's first two edges, largest part first. Return the parts."""
     # Aiming at a power of the fan-out leaves the many low nodes full and the few high ones not.
-    capacity = job.leaf_size
-    while capacity * _FAN_OUT < edges[1] - edges[0]:
-        capacity *= _FAN_OUT
+    capacity = job.shape.leaf_size
+    while capacity * job.shape.fan_out < edges[1] - edges[0]:
+        capacity *= job.shape.fan_out
     count = 1
     while count < WIDTH:
         part, largest = -1, capacity
@@ -177,7 +183,7 @@ def split_nodes(job: Splitting, nodes: Nodes, goes_deep: bool, spreads: FloatArr
         for lane in range(sizes[node]):
             if (
                 children[node, lane] == LEAF
-                and cuts[node, lane + 1] - cuts[node, lane] > job.leaf_size
+                and cuts[node, lane + 1] - cuts[node, lane] > job.shape.leaf_size
             ):
                 children[node, lane] = count if goes_deep else BRANCH
                 if goes_deep:
@@ -209,7 +215,8 @@ def fill_nodes(tree: Tree, points: FloatArray, first_node: int, stop_node: int) 
                         below = above = np.float64(points[row, column])
                         block = at & -WIDTH
                         offset = (start + block) * n_columns + column * min(size - block, WIDTH)
-                        tree.coordinates[np.uint64(offset + at - block)] = below
+                        if len(tree.coordinates):
+                            tree.coordinates[np.uint64(offset + at - block)] = below
                     low, high = minimum(below, low), maximum(above, high)
                     missing += below != below
                 if missing:

@@ -9,6 +9,7 @@ import ctypes
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -146,14 +147,25 @@ def maximum(a: Lanes, b: Lanes) -> Lanes:
     return np.where(a > b, a, b)
 
 
-def _lower_smallest(emit: Emitter, values: Any) -> Any:
+def _across(combine: Callable[..., Any], emit: Emitter, values: Any) -> Any:
     for level in range(WIDTH.bit_length() - 1):
         partners = [lane ^ (WIDTH >> level + 1) for lane in range(WIDTH)]
-        values = _lower_minimum(emit, values, emit.shuffle(values, values, partners))
+        values = combine(emit, values, emit.shuffle(values, values, partners))
     return values
 
 
-@lowered(_lower_smallest, returns=lambda values: values)
+def _lower_total(emit: Emitter, values: Any) -> Any:
+    sums = _across(_instruction("fadd"), emit, values)
+    return emit.builder.extract_element(sums, ir.Constant(ir.IntType(32), 0))
+
+
+@lowered(_lower_total, returns=lambda values: values.dtype)
+def total(values: Lanes) -> float:
+    """Return the sum of the lanes."""
+    return float(values.sum())
+
+
+@lowered(partial(_across, _lower_minimum), returns=lambda values: values)
 def smallest(values: Lanes) -> Lanes:
     """Return the least of the values, in every lane. None may be NaN."""
     return np.full(WIDTH, values.min())
@@ -176,6 +188,28 @@ def _lower_multiply_add(emit: Emitter, a: Any, b: Any, c: Any) -> Any:
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """Return ``a * b + c``, in one instruction where the processor has it."""
     return a * b + c
+
+
+@elementwise(lambda emit, values: emit.intrinsic("rint", [values]))
+def rounded(values: Lanes) -> Lanes:
+    """Return the nearest whole numbers."""
+    return np.rint(values)
+
+
+def _lower_power_of_two(emit: Emitter, exponents: Any) -> Any:
+    # Adding 2⁵² leaves a whole number in the low bits, from where it moves into the exponent.
+    kind, integers = exponents.type, ir.VectorType(ir.IntType(64), WIDTH)
+    biased = emit.builder.fadd(exponents, ir.Constant(kind, [2.0**52 + 1023] * WIDTH))
+    moved = emit.builder.shl(
+        emit.builder.bitcast(biased, integers), ir.Constant(integers, [52] * WIDTH)
+    )
+    return emit.builder.bitcast(moved, kind)
+
+
+@elementwise(_lower_power_of_two)
+def power_of_two(exponents: Lanes) -> Lanes:
+    """Return 2 to whole powers from −1022 to 1023, and 0 for −1023."""
+    return np.where(exponents > -1023, np.exp2(exponents), 0.0)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:

@@ -37,6 +37,19 @@ class VoteKernel(NamedTuple):
         return height
 
 
+SHAPES = {
+    "uniform": VoteKernel(1, 0),
+    "triangular": VoteKernel(1, 1),
+    "epanechnikov": VoteKernel(2, 1),
+    "biweight": VoteKernel(2, 2),
+    "triweight": VoteKernel(2, 3),
+    "tricube": VoteKernel(3, 3),
+    "cosine": VoteKernel(0, 2),
+    "optcosine": VoteKernel(0, 1),
+}
+"""The named kernels that reach zero, for votes and for densities."""
+
+
 class Candidates(NamedTuple):
     """The sites near each query, nearest first, with the lists end to end."""
 

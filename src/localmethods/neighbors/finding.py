@@ -11,24 +11,13 @@ import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.neighborhoods import Neighborhoods
-from localmethods.engine.votes import Candidates, Cuts, VoteKernel, find_cuts, tie_slack
+from localmethods.engine.votes import SHAPES, Candidates, Cuts, VoteKernel, find_cuts, tie_slack
 from localmethods.search.distances import Distance
 from localmethods.search.repeats import distinct_rows
 from localmethods.search.searcher import Matches, Searcher
 from localmethods.tables.rows import Rows
 
-KERNELS = {
-    "uniform": VoteKernel(1, 0),
-    "distance": VoteKernel(1, -1),
-    "peaked": VoteKernel(1, 2),
-    "triangular": VoteKernel(1, 1),
-    "epanechnikov": VoteKernel(2, 1),
-    "biweight": VoteKernel(2, 2),
-    "triweight": VoteKernel(2, 3),
-    "tricube": VoteKernel(3, 3),
-    "cosine": VoteKernel(0, 2),
-    "optcosine": VoteKernel(0, 1),
-}
+KERNELS = {"distance": VoteKernel(1, -1), "peaked": VoteKernel(1, 2), **SHAPES}
 TIES = ("share", "all", "random")
 
 Answer = Callable[[Neighborhoods], tuple[AnyArray, ...]]

@@ -63,6 +63,14 @@ class Distance:
         with np.errstate(over="ignore"):
             return (distances / self._unit) ** self._power
 
+    def log_volume(self, radii: FloatArray) -> FloatArray:
+        """Return the log of the volume, in the cells' units, of a ball of each radius."""
+        norm, factors = self.metric.norm, self.metric.columns.factors * self._unit
+        inverse = 0.0 if isinstance(norm, metrics.Largest) else 1 / norm.power
+        side = math.log(2) + math.lgamma(1 + inverse)
+        unit_ball = len(factors) * side - math.lgamma(1 + len(factors) * inverse)
+        return np.asarray(unit_ball + len(factors) * np.log(radii) - np.log(factors).sum())
+
     def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
         """Return how far a distance from each point may be off because no float holds 0.1.
 
@@ -82,6 +90,16 @@ class Distance:
         columns = self.metric_for(queries).columns
         metrics.paired_gaps(columns, frozen(points.astype(np.float64)), frozen(queries), gaps)
         return np.nan_to_num(gaps) ** self._power
+
+
+class Euclidean(Distance):
+    """The plain distance between complete points that need no scaling."""
+
+    _power = 2.0
+
+    def __init__(self, n_columns: int) -> None:
+        self.filter_factors = np.ones(n_columns)
+        self.metric = metrics.Metric(metrics.Numbers(self.filter_factors), metrics.Squares())
 
 
 class ColumnDistance(Distance):

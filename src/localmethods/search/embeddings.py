@@ -69,6 +69,12 @@ class Mahalanobis(Embedding):
         with serial_blas():
             return ((self._filled(cells) - self._means) * self._scales) @ self._whitener  # type: ignore[no-any-return]
 
+    def log_volume(self, radii: FloatArray) -> FloatArray:
+        stretches = np.linalg.eigvalsh(self._whitener)
+        if stretches[0] <= _SINGULAR * stretches[-1]:
+            return np.full(len(radii), np.inf)
+        return super().log_volume(radii) - float(np.log(stretches * self._scales).sum())
+
 
 class Cosine(Embedding):
     """One minus the cosine, which is half the squared distance between unit vectors.
@@ -143,6 +149,10 @@ class Haversine(Embedding):
     def surrogate(self, distances: FloatArray) -> FloatArray:
         angles = distances / self._unit
         return np.where(angles < np.pi, (2 * np.sin(np.minimum(angles, np.pi) / 2)) ** 2, 5.0)
+
+    def log_volume(self, radii: FloatArray) -> FloatArray:
+        chords = 2 * self._unit * np.sin(np.minimum(radii / self._unit, np.pi) / 2)
+        return np.asarray(np.log(np.pi) + 2 * np.log(chords))
 
     def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray:
         rings = np.hypot(*points[:, :2].T) - np.hypot(*queries[:, :2].T)

@@ -8,10 +8,11 @@ from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets
 from localmethods.engine.building import (
     BRANCH,
     Nodes,
+    Shape,
     Splitting,
     empty_nodes,
     fill_nodes,
-    leaf_size,
+    search_shape,
     split_nodes,
 )
 from localmethods.engine.lanes import WIDTH, aligned
@@ -38,28 +39,39 @@ class KDTree:
     is_tiled : bool
         Whether to scan: take many queries through each cache-sized part together. That is
         quicker when the boxes rule out few rows.
+    shape : Shape, optional
+        For a tree that serves something other than a search for neighbours.
+    has_leaves : bool
+        Whether to copy the points. Without them the tree can only order rows and queries.
     """
 
     def __init__(
-        self, points: FloatArray, metric: Any, threads: int, is_tiled: bool = False
+        self,
+        points: FloatArray,
+        metric: Any,
+        threads: int,
+        is_tiled: bool = False,
+        shape: Shape | None = None,
+        has_leaves: bool = True,
     ) -> None:
         n_rows, n_columns = points.shape
         points = frozen(points)
         is_plain = isinstance(metric.columns, Numbers)
-        coordinates = np.empty(points.size + WIDTH)
+        coordinates = np.empty(points.size + WIDTH if has_leaves else n_rows // 2 + 1)
         coordinates[points.size :] = 0.0
         job = Splitting(
             points,
             metric.columns.factors,
             np.full(n_columns, np.inf) if is_plain else metric.columns.caps,
             not (is_plain or is_finite(points)),
-            leaf_size(n_rows, n_columns),
+            shape or search_shape(n_rows, n_columns),
             np.arange(n_rows, dtype=np.int32),
             coordinates.view(np.int32)[:n_rows],  # Not needed for the points until afterwards.
         )
-        self.tree = _assemble(job, coordinates, _split(job, threads), threads)
+        parts = _split(job, threads)
+        self.tree = _assemble(job, coordinates if has_leaves else np.empty(0), parts, threads)
         self.smallest_chunk = 32 if is_tiled else max(16, 2**20 // points.size)
-        self._depth = _depth(self.tree.children)
+        self.depth = _depth(self.tree.children)
         self._tiles = Tiles(_ROOT, n_rows)
         if is_tiled:
             size = _TILE_BYTES // (8 * n_columns)
@@ -79,7 +91,7 @@ class KDTree:
             home = self.homes(metric, queries[len(queries) // 2, None])
             nearest_first = np.argsort(abs(self.tree.cuts[tiles.roots, 1] - home))
             tiles = tiles._replace(roots=tiles.roots[nearest_first])
-        return search(self.tree, metric, rule, queries, tiles, empty_path(self._depth))
+        return search(self.tree, metric, rule, queries, tiles, empty_path(self.depth))
 
 
 def _split(job: Splitting, threads: int) -> list[Nodes]:

@@ -66,6 +66,15 @@ class Column:
             )
         return cells
 
+    def between(self, cells: FloatArray) -> AnyArray:
+        """Return what any points on the column's line stand for, not only its own values."""
+        return cells + float(self.origin) if self.origin else cells
+
+    @property
+    def zero(self) -> float:
+        """The cell of the value 0."""
+        return -float(self.origin)
+
     def _takes(self, array: AnyArray) -> bool:
         return array.dtype.kind in "biuf"
 
@@ -106,10 +115,22 @@ class Time(Column):
             raise self._misfit(value) from None
 
     def decode(self, cells: FloatArray) -> AnyArray:
-        unit = "ns" if np.datetime_data(self.origin.dtype)[0] == "ns" else "us"
-        ticks = np.round(cells * (1e9 if unit == "ns" else 1e6)).astype(f"m8[{unit}]")
-        times: AnyArray = self.origin + ticks
+        times = self.between(cells)
         return times.astype("M8[D]") if self.origin.dtype == "M8[D]" else times
+
+    def between(self, cells: FloatArray) -> AnyArray:
+        is_fine = np.datetime_data(self.origin.dtype)[0] == "ns"
+        # Nanoseconds run out within centuries, sooner than a kernel may.
+        is_fine = is_fine and not (abs(cells - self.zero) > 9e9).any()
+        unit = "ns" if is_fine else "us"
+        ticks = np.round(np.where(np.isinf(cells), np.nan, cells) * (1e9 if is_fine else 1e6))
+        return np.asarray(
+            self.origin.astype(f"{self.origin.dtype.kind}8[{unit}]") + ticks.astype(f"m8[{unit}]")
+        )
+
+    @property
+    def zero(self) -> float:
+        return float((np.zeros_like(self.origin) - self.origin) / _SECOND)
 
     def _takes(self, array: AnyArray) -> bool:
         return bool(array.dtype.kind == self.origin.dtype.kind)

@@ -10,7 +10,7 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, scattere
 from localmethods.tables.frames import Table
 from localmethods.tables.schema import Schema, learn_schema, refuse_empty
 from localmethods.tables.sites import Sites, find_sites
-from localmethods.tables.targets import Labels, Targets, row_values
+from localmethods.tables.targets import Labels, Targets, counted_rows
 from localmethods.tables.training import TrainingTable
 
 
@@ -167,14 +167,7 @@ def read_training(
     Unless ``merges``, each row is a site of its own, so that it can be drawn on its own.
     """
     refuse_empty(table)
-    weights = row_values(sample_weight, table.n_rows, "sample_weight")
-    repeats = row_values(counts, table.n_rows, "counts")
-    kept = None
-    if not (weights.all() and repeats.all()):
-        kept = np.flatnonzero((weights > 0) & (repeats > 0)).astype(np.int32)
-        if not len(kept):
-            raise ValueError("Every row has a sample weight or count of zero; none is left to fit.")
-        weights, repeats = weights[kept], repeats[kept]
+    kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
     given = Targets(y, table.n_rows, kept)
     labels = given.labels() if has_classes else []
     values = np.empty((len(repeats), 0)) if has_classes else given.numbers()

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -56,11 +57,10 @@ class Schema:
         Which columns are compared only for equality, and which have units to scale away.
     """
 
-    def __init__(self, columns: list[Column], table: Table) -> None:
+    def __init__(self, columns: list[Column], is_named: bool, library: Any) -> None:
         self.columns = columns
         self.names = [column.name for column in columns]
-        self.is_named = table.names is not None
-        self.library = table.library
+        self.is_named, self.library = is_named, library
         kinds = [type(column) for column in columns]
         self.is_category = np.array([kind is Category for kind in kinds])
         self.is_scalable = np.array([kind not in (Category, Boolean) for kind in kinds])
@@ -68,6 +68,13 @@ class Schema:
         # Polars drops nanoseconds from the Python objects that it makes.
         self._has_times = Time in kinds
         self._labeled = [at for at, column in enumerate(columns) if isinstance(column, Category)]
+
+    def of(self, positions: Sequence[int]) -> "Schema":
+        """Return the schema of some columns. Those without names are numbered anew."""
+        columns = [self.columns[at] for at in positions]
+        if not self.is_named:
+            columns = [replace(column, name=at) for at, column in enumerate(columns)]
+        return Schema(columns, self.is_named, self.library)
 
     def encode(self, data: Any, owner: str) -> FloatArray:
         """Return the cells of a query table, shape (n_rows, n_columns), as float32 or float64.
@@ -197,7 +204,10 @@ def refuse_empty(table: Table) -> None:
 
 
 def learn_schema(
-    table: Table, categorical: Any = None, rows: IntArray | None = None
+    table: Table,
+    categorical: Any = None,
+    rows: IntArray | None = None,
+    may_be_infinite: bool = False,
 ) -> tuple[Schema, FloatArray]:
     """Learn the columns of a training table, from ``rows`` alone if given, and encode those rows.
 
@@ -217,8 +227,9 @@ def learn_schema(
             values = table.column(at) if rows is None else take(table.column(at), rows)
             columns.append(learn_column(name, values, at in declared))
             cells[:, at] = columns[at].encode(values)
-    schema = Schema(columns, table)
-    schema.refuse_infinity(cells)
+    schema = Schema(columns, table.names is not None, table.library)
+    if not may_be_infinite:
+        schema.refuse_infinity(cells)
     return schema, cells
 
 

@@ -59,6 +59,14 @@ class _Refinement:
         return ranks
 
 
+def sort_rows(cells: FloatArray) -> Sites:
+    """Return the sites of a table of numbers, sorted by the first column, then the next."""
+    rows = _Refinement(len(cells))
+    for column in cells.T:
+        rows.sort_by(column)
+    return Sites(rows.order, np.append(np.flatnonzero(rows.is_first), len(cells)).astype(np.int32))
+
+
 def find_sites(
     table: TrainingTable,
     numbers: Sequence[FloatArray],

@@ -111,7 +111,21 @@ def _narrowed(classes: AnyArray) -> AnyArray:
     return array if array.shape == classes.shape else classes
 
 
-def row_values(values: Any, n_rows: int, name: str) -> FloatArray:
+def counted_rows(
+    sample_weight: Any, counts: Any, n_rows: int
+) -> tuple[IntArray | None, FloatArray, FloatArray]:
+    """Return the rows that count, unless all do, and the weights and counts of those."""
+    weights = _row_values(sample_weight, n_rows, "sample_weight")
+    repeats = _row_values(counts, n_rows, "counts")
+    if (sample_weight is None or weights.all()) and (counts is None or repeats.all()):
+        return None, weights, repeats
+    kept = np.flatnonzero((weights > 0) & (repeats > 0)).astype(np.int32)
+    if not len(kept):
+        raise ValueError("Every row has a sample weight or count of zero; none is left to fit.")
+    return kept, weights[kept], repeats[kept]
+
+
+def _row_values(values: Any, n_rows: int, name: str) -> FloatArray:
     """Return checked ``sample_weight`` or ``counts``. A default of ones takes no memory."""
     if values is None:
         return np.broadcast_to(1.0, n_rows)

@@ -5,11 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, frozen, is_finite
+from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite
 from localmethods.engine.moments import Moments, find_moments
 from localmethods.tables.schema import Schema
 
 SCALES = ("standard", "robust", "range", None)
+
+
+def is_constant(low: FloatArray, high: FloatArray, is_whole: BoolArray) -> BoolArray:
+    """Return which columns vary at most in their last bits, as a sum of shares does."""
+    noise = 16 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+    return np.asarray(high - low <= noise * ~is_whole)
 
 
 class Scaling(NamedTuple):
@@ -38,9 +44,7 @@ class TrainingTable:
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
         find_moments(self.cells, frozen(self.counts), result)
-        # A column that varies only in its last bits, such as a sum of shares, is constant.
-        size = np.maximum(np.abs(result.low), np.abs(result.high))
-        is_noise = ~result.is_whole & (result.high - result.low <= 16 * np.spacing(size))
+        is_noise = is_constant(result.low, result.high, result.is_whole)
         result.low[is_noise], result.sd[is_noise] = result.high[is_noise], 0.0
         return result
 

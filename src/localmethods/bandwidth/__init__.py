@@ -1,0 +1,1 @@
+"""Chooses bandwidths from the data."""

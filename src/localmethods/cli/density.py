@@ -1,0 +1,84 @@
+"""The `density` command."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from typer import Argument, Option
+
+from localmethods.cli.options import Dates, Decimal, Encoding, Output, with_request
+
+
+def _for_columns(metavar: str, text: str) -> object:
+    return Option(metavar=f"[COL=]{metavar}", help=text)
+
+
+class DensityRequest(NamedTuple):
+    """What to read and how to estimate its density. Each field is an argument or option."""
+
+    table: Annotated[Path, Argument(metavar="TABLE", help="The table: CSV or TSV.")]
+    columns: Annotated[
+        list[str],
+        Option("--columns", "-c", metavar="A[,B]", help="One or two columns of numbers or dates."),
+    ]
+    by: Annotated[
+        str | None, Option(metavar="GROUP", help="Estimate each group of this column on its own.")
+    ] = None
+    weights: Annotated[
+        str | None, Option(metavar="COL", help="The column of each row's weight.")
+    ] = None
+    bandwidth: Annotated[
+        str,
+        Option(metavar="H[,H]", help="The kernel's standard deviation, or a method such as sj."),
+    ] = "auto"
+    kernel: Annotated[str, Option(metavar="NAME", help="Such as gaussian or epanechnikov.")] = (
+        "gaussian"
+    )
+    adaptive: Annotated[
+        str | None,
+        Option(metavar="FORM", help="Widen kernels where rows are sparse: abramson or breiman."),
+    ] = None
+    bounds: Annotated[
+        list[str] | None,
+        _for_columns("LOW,HIGH", "Where values must end. Leave an open end empty."),
+    ] = None
+    period: Annotated[
+        list[str] | None, _for_columns("LENGTH", "After how much a column wraps around.")
+    ] = None
+    transform: Annotated[
+        list[str] | None, _for_columns("NAME", "Estimate on the log or logit scale.")
+    ] = None
+    limits: Annotated[
+        list[str] | None, _for_columns("LOW,HIGH", "The stretch to draw and write.")
+    ] = None
+    points: Annotated[
+        int | None, Option(min=2, metavar="N", help="The points to write along each column.")
+    ] = None
+    decimal: Decimal = None
+    dates: Dates = None
+    encoding: Encoding = "utf-8"
+
+
+@with_request
+def density(request: DensityRequest, output: Output = None) -> None:
+    """Estimate the density of one or two columns of TABLE.
+
+    Shows the bandwidth, the modes and the curve. The values go as CSV to a file or a pipe.
+    """
+    from localmethods.cli.estimating import estimate
+    from localmethods.cli.portraits import print_portraits, print_summary
+    from localmethods.cli.writing import check_output, write_table
+    from localmethods.progress import show_progress
+
+    check_output(output, [request.table])
+    is_piped = output is None and not sys.stdout.isatty()
+    with show_progress():
+        found = estimate(request)
+        values = found.values() if is_piped or output else None
+    # A pipe gets the CSV alone.
+    with contextlib.redirect_stdout(sys.stderr if is_piped else sys.stdout):
+        print_summary(found)
+        print_portraits(found)
+    if values is not None:
+        write_table(values, output)

@@ -1,0 +1,262 @@
+"""From the user's file and options to a density for each group, and its values."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from localmethods.arrays import AnyArray
+from localmethods.bandwidth.selection import METHODS
+from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
+from localmethods.cli.reading import TableFile
+from localmethods.cli.terminal import counted, note
+from localmethods.decisions.explanation import free_name
+from localmethods.density.kernel import KernelDensity
+from localmethods.tables.schema import listed
+
+if TYPE_CHECKING:
+    from localmethods.cli.density import DensityRequest
+
+_MOST_GROUPS = 500
+SECONDS = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
+
+
+class Group(NamedTuple):
+    """The rows that share a label, which is None if there are no groups."""
+
+    label: Any
+    n_rows: int
+    model: KernelDensity
+
+
+@dataclass
+class Estimates:
+    """The densities, and what was asked about them."""
+
+    rows: pl.DataFrame
+    by: str | None
+    groups: list[Group]
+    limits: dict[str, Any]
+    points: int | None
+
+    def window(self, groups: list[Group]) -> list[tuple[Any, Any]]:
+        """Return each column's stretch that shows these groups, less any distant outliers."""
+        spans = [[_span(each.model, name) for each in groups] for name in self.rows.columns]
+        window = []
+        for name, own in zip(self.rows.columns, spans, strict=True):
+            low, high = min(low for low, _ in own), max(high for _, high in own)
+            if name in groups[0].model.period and len(groups) > 1:
+                low, high = groups[0].model.marginal(name).ppf([0, 1])
+            given = self.limits.get(name, (None, None))
+            window.append(
+                (low if given[0] is None else given[0], high if given[1] is None else given[1])
+            )
+        return window
+
+    def values(self) -> pl.DataFrame:
+        """Return each group's density on a grid of its own, a row for each point."""
+        names, frames = self.rows.columns, []
+        for group in self.groups:
+            limits = self.limits if len(names) == 1 else self.window([group])
+            axes, density = group.model.grid(self.points, limits)
+            places = np.meshgrid(*([axes] if len(names) == 1 else axes), indexing="ij")
+            columns = [
+                _as_read(each.ravel(), self.rows[name])
+                for each, name in zip(places, names, strict=True)
+            ]
+            if self.by is not None:
+                columns.insert(
+                    0, pl.Series(self.by, [group.label]).gather(np.zeros(density.size, int))
+                )
+            taken = [column.name for column in columns]
+            frames.append(
+                pl.DataFrame([*columns, pl.Series(free_name("density", taken), density.ravel())])
+            )
+        return pl.concat(frames)
+
+
+def _as_read(values: AnyArray, column: pl.Series) -> pl.Series:
+    if values.dtype.kind != "m":
+        return pl.Series(column.name, values)
+    return pl.Series(column.name, [clock(each, "%H:%M:%S.%f") for each in values])
+
+
+def clock(since_midnight: Any, layout: str) -> str:
+    """Return a time of day as text."""
+    day = datetime.datetime(2000, 1, 2) + since_midnight.astype("m8[us]").item()
+    return str(day.strftime(layout))
+
+
+def quiet_grid(model: KernelDensity, size: Any, limits: Any = None) -> tuple[Any, AnyArray]:
+    """Return a grid that is known to be coarse."""
+    with warnings.catch_warnings(action="ignore"):
+        return model.grid(size, limits)
+
+
+def _span(model: KernelDensity, name: str) -> tuple[Any, Any]:
+    marginal = model.marginal(name)
+    low, high = quiet_grid(marginal, 2)[0]
+    if name in model.period:
+        return low, high
+    lower, upper = marginal.ppf([0.05, 0.95])
+    return max(low, lower - (upper - lower)), min(high, upper + (upper - lower))
+
+
+def estimate(request: "DensityRequest") -> Estimates:
+    """Read the table, say what was left out of it, and fit each group."""
+    file = load(request.table, request, categorical=[request.by] if request.by else ())
+    names = list(dict.fromkeys(map(file.column, split_names(request.columns))))
+    by, weight = (name and file.column(name) for name in (request.by, request.weights))
+    if not 1 <= len(names) <= 2:
+        raise ValueError(f"--columns takes one column or two; got {len(names)}.")
+    if by in names:
+        raise ValueError(f"Column {by!r} cannot be in both --columns and --by.")
+    if request.adaptive == "balloon":
+        raise ValueError(
+            "A balloon estimate does not integrate to 1. Use --adaptive abramson or breiman."
+        )
+    _check_columns(file, names, weight)
+    is_kept = _complete_rows(file, names, by, weight)
+    rows = pl.DataFrame([file.values[name] for name in names]).filter(is_kept)
+    weights = values_of(file, weight).filter(is_kept).to_numpy() if weight else None
+    settings = _settings(request, file, names)
+
+    def fit(some: Any) -> KernelDensity:
+        sample_weight = None if weights is None else weights[some]
+        return KernelDensity(**settings).fit(rows[some], sample_weight=sample_weight)
+
+    if by:
+        groups = _fit_groups(by, values_of(file, by).filter(is_kept), fit)
+    else:
+        groups = [Group(None, rows.height, fit(slice(None)))]
+    limits = _by_column(request.limits, "--limits", file, names, _pair)
+    return Estimates(rows, by or None, groups, limits, request.points)
+
+
+def _check_columns(file: TableFile, names: list[str], weight: str | None) -> None:
+    for name in [*names, *filter(None, [weight])]:
+        column = values_of(file, name)
+        if not column.count():
+            raise ValueError(f"Column {name!r} of {file.path} is empty.")
+        if not (column.dtype.is_numeric() or (column.dtype.is_temporal() and name != weight)):
+            example = file.text[name][column.is_not_null().arg_true()[0]]
+            advice = "" if name == weight else " To compare its groups, name it in --by."
+            raise ValueError(
+                f"Column {name!r} holds text such as {example!r}, not numbers.{advice}"
+            )
+        refuse_infinity(file, [name])
+    if weight and len(negative := (values_of(file, weight) < 0).arg_true()):
+        raise ValueError(f"{file.path}, line {file.lines[negative[0]]}: the weight is negative.")
+
+
+def _complete_rows(file: TableFile, names: list[str], *others: str | None) -> pl.Series:
+    used = [*names, *filter(None, others)]
+    is_complete = pl.Series(np.all([values_of(file, name).is_not_null() for name in used], axis=0))
+    if not is_complete.any():
+        raise ValueError(f"No row of {file.path} has a value in each of {listed(used)}.")
+    if lacking := [name for name in used if values_of(file, name).null_count()]:
+        note(
+            f"Left out {(~is_complete).sum():,} of {counted(len(is_complete), 'row')}, which lack "
+            f"{' or '.join(map(repr, lacking))}."
+        )
+    return is_complete
+
+
+def _fit_groups(by: str, labels: pl.Series, fit: Callable[[Any], KernelDensity]) -> list[Group]:
+    if (count := labels.n_unique()) > _MOST_GROUPS:
+        raise ValueError(f"Column {by!r} has {count:,} groups; --by takes at most {_MOST_GROUPS}.")
+    members = pl.DataFrame({"label": labels}).with_row_index().group_by("label").agg("index")
+    groups, faults = [], {}
+    in_order = members.sort(
+        pl.col("label").cast(pl.Float64, strict=False), "label", nulls_last=True
+    )
+    for label, rows in zip(in_order["label"], in_order["index"], strict=True):
+        try:
+            groups.append(Group(label, len(rows), fit(rows.to_numpy())))
+        except ValueError as error:
+            # Any other fault is in the options, and must not cost a group its place.
+            if not re.search("cannot be chosen|none is left", str(error)):
+                raise
+            faults[label] = error
+    if not groups:
+        raise ValueError(f"No group of {by!r} has a density. {next(iter(faults.values()))}")
+    if faults:
+        note(
+            f"Left out {listed(faults)}: too few different values to choose a bandwidth. "
+            "Give one with --bandwidth."
+        )
+    return groups
+
+
+def _settings(request: "DensityRequest", file: TableFile, names: list[str]) -> dict[str, Any]:
+    bandwidth: Any = request.bandwidth.strip().lower()
+    if bandwidth not in METHODS:
+        if not re.search(r"\d", bandwidth):
+            raise ValueError(
+                f"--bandwidth takes numbers, or {listed(METHODS, 10)}; got {bandwidth!r}."
+            )
+        texts = bandwidth.split(",")
+        if len(texts) not in (1, len(names)):
+            raise ValueError("--bandwidth takes a number for each column, with '.' for decimals.")
+        pairs = zip(texts * 2, names, strict=False)
+        bandwidth = [_length(text, file.values[name], "--bandwidth") for text, name in pairs]
+    return {
+        "bandwidth": bandwidth,
+        "kernel": request.kernel.lower(),
+        "adaptive": request.adaptive and request.adaptive.lower(),
+        "bounds": _by_column(request.bounds, "--bounds", file, names, _pair),
+        "period": _by_column(request.period, "--period", file, names, _length),
+        "transform": _by_column(
+            request.transform, "--transform", file, names, lambda text, *_: text.lower()
+        ),
+    }
+
+
+def _by_column(
+    given: list[str] | None,
+    option: str,
+    file: TableFile,
+    names: list[str],
+    parse: Callable[[str, pl.Series, str], Any],
+) -> dict[str, Any]:
+    """Read each ``[COL=]VALUE``. Without a name it is for every column."""
+    settings = {}
+    for each in given or ():
+        name, _, text = each.rpartition("=")
+        for column in [file.column(name)] if name else names:
+            if column not in names:
+                raise ValueError(f"{option} names {column!r}, which is not in --columns.")
+            settings[column] = parse(text.strip(), file.values[column], option)
+    return settings
+
+
+def _length(text: str, column: pl.Series, option: str) -> float:
+    is_time = column.dtype.is_temporal()
+    match = re.fullmatch(r"(.*?)\s*(d|h|min|s)" if is_time else "(.*)()", text.strip())
+    try:
+        return float(match[1] if match else "") * SECONDS.get(match[2] if match else "", 1.0)
+    except ValueError:
+        wanted = "a duration such as 7d, 12h, 30min or 5s" if is_time else "a number"
+        raise ValueError(
+            f"{option} for column {column.name!r} takes {wanted}; got {text!r}."
+        ) from None
+
+
+def _pair(text: str, column: pl.Series, option: str) -> tuple[Any, ...]:
+    read: Callable[[str], Any] = float
+    if column.dtype.is_temporal():
+        is_clock = column.dtype == pl.Time
+        read = datetime.time.fromisoformat if is_clock else datetime.datetime.fromisoformat
+    try:
+        low, high = (read(end.strip()) if end.strip() else None for end in text.split(","))
+    except ValueError:
+        example = "0,100 or 0," if read is float else "08:00,18:00" if is_clock else "2024-01-01,"
+        raise ValueError(
+            f"{option} for column {column.name!r} takes LOW,HIGH, such as {example} Got {text!r}."
+        ) from None
+    return low, high

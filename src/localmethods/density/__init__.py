@@ -1,0 +1,1 @@
+"""Density estimates: by kernels, by bins and by neighbours."""

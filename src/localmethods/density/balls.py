@@ -1,0 +1,75 @@
+"""The smallest ball around a query that holds k rows."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.engine.votes import RELATIVE_TIE
+from localmethods.search.distances import Distance
+from localmethods.search.searcher import Searcher
+from localmethods.tables.observations import Distinct
+
+
+class Ball(NamedTuple):
+    """For each query."""
+
+    radii: FloatArray
+    masses: FloatArray
+    """The share of all weight that its k rows have."""
+
+
+def read_k(n_neighbors: Any, available: float, automatic: float) -> int:
+    """Return the number of neighbours that was asked for, or ``automatic`` for "auto"."""
+    if isinstance(n_neighbors, str) and n_neighbors == "auto":
+        return int(max(1, min(round(automatic), available)))
+    if isinstance(n_neighbors, bool) or not isinstance(n_neighbors, Integral) or n_neighbors < 1:
+        raise ValueError(f"n_neighbors must be 'auto' or 1 or more; got {n_neighbors!r}.")
+    if int(n_neighbors) > available:
+        raise ValueError(
+            f"n_neighbors={n_neighbors} is more than the {available:,.0f} rows (n_samples) that "
+            "can be neighbours."
+        )
+    return int(n_neighbors)
+
+
+class Balls:
+    """An index over distinct points, each of which stands for its count of rows.
+
+    ``points`` are those of ``rows``, as the distance embeds them.
+    """
+
+    def __init__(
+        self, rows: Distinct, points: FloatArray, distance: Distance, threads: int
+    ) -> None:
+        self._searcher, self._threads = Searcher(points, distance, "auto", threads), threads
+        self._counts, self._masses = rows.counts, rows.masses
+
+    def around(self, queries: FloatArray, k: int, avoids_zero: bool) -> Ball:
+        """Return each query's ball.
+
+        With ``avoids_zero``, a ball goes at least halfway from the nearest point to the next, and
+        has all the weight of a point that fills it alone.
+        """
+        listed = min(k + 1, self._searcher.n_rows)
+        result = Ball(np.empty(len(queries)), np.empty(len(queries)))
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            distances, sites = self._searcher.nearest(batch, listed)
+            counts, masses = self._counts[sites], self._masses[sites]
+            last = (np.cumsum(counts, axis=1) >= k).argmax(axis=1)
+            radii = distances[np.arange(len(batch)), last, None]
+            is_inside = distances < radii * (1 - RELATIVE_TIE)
+            is_tied = ~is_inside & (distances <= radii * (1 + RELATIVE_TIE))
+            share = (k - np.vecdot(counts, is_inside)) / np.vecdot(counts, is_tied)
+            held = np.vecdot(masses, is_inside) + share * np.vecdot(masses, is_tied)
+            radii = radii[:, 0]
+            if avoids_zero and listed > 1:
+                is_alone = (last == 0) & ~is_tied[:, 1]
+                radii = np.where(is_alone, distances[:, :2].mean(axis=1), radii)
+                held = np.where(is_alone, masses[:, 0], held)
+            result.radii[positions], result.masses[positions] = radii, held
+
+        self._searcher.for_each_batch(queries, answer, max(4 * listed, 128), self._threads)
+        return result

@@ -1,0 +1,144 @@
+"""The distribution function of a kernel density, and its inverse."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy.special import ndtr, owens_t
+
+from localmethods.arrays import FloatArray
+from localmethods.density.mixture import FULL_DEPTH, Mixture
+from localmethods.engine.threads import run_chunks
+
+_TOLERANCE = 1e-11
+_UNDERFLOW = 750.0
+_MOST_CORNERS = 300
+_COUNTED_DRAWS = 20
+_EXACT_PAIRS = 20_000
+_TABLE_POINTS = 257
+
+
+def cdf(mixture: Mixture, queries: FloatArray) -> FloatArray:
+    """Return the mass at or below each query in every column. A query may be infinite."""
+    margins, spread = mixture.reach(FULL_DEPTH), mixture.spread
+    lows, highs = mixture.ends[0] - margins, mixture.ends[1] + margins
+    maps = [fold.maps(*ends) for fold, *ends in zip(mixture.folds, lows, highs, strict=True)]
+    has_formula = spread.root is None or (
+        spread.kernel.is_gaussian and len(maps) == 2 and len(mixture.points) <= _EXACT_PAIRS
+    )
+    n_corners = math.prod(2 * len(signs) - 1 for signs, _ in maps)
+    if not has_formula or (len(maps) > 1 and n_corners > _MOST_CORNERS):
+        return _counted(mixture, queries)
+    sides = [_corners(mixture, at, queries[:, at], each) for at, each in enumerate(maps)]
+    result = np.zeros(len(queries))
+    far = 2 * mixture.reach(_UNDERFLOW)
+    for corner in itertools.product(*sides):
+        signs, places = zip(*corner, strict=True)
+        points = np.column_stack(np.broadcast_arrays(*places))
+        points = points.clip(mixture.ends[0] - far, mixture.ends[1] + far)
+        result += math.prod(signs) * _open_cdf(mixture, points)
+    is_below = (queries <= [fold.low for fold in mixture.folds]).any(axis=1)
+    return np.where(is_below, 0.0, result.clip(0.0, 1.0))
+
+
+def _corners(
+    mixture: Mixture, column: int, values: FloatArray, maps: tuple[FloatArray, FloatArray]
+) -> list[tuple[float, FloatArray]]:
+    """Return the ends, with their signs, of the stretches that fold onto those up to each value."""
+    fold = mixture.folds[column]
+    if fold.is_open:
+        return [(1.0, values)]
+    signs = maps[0].tolist()
+    stops = fold.images(values.clip(fold.low, fold.high), maps)
+    starts = fold.images(np.array([fold.low]), maps)
+    return [*zip(signs, stops, strict=True), *zip([-sign for sign in signs], starts, strict=True)]
+
+
+def _open_cdf(mixture: Mixture, points: FloatArray) -> FloatArray:
+    if mixture.spread.root is None:
+        return mixture.mass_sums.up_to(points, min(mixture.rtol, _TOLERANCE))
+    widths, result = mixture.spread.widths, np.empty(len(points))
+    correlation = mixture.spread.matrix[0, 1] / widths[0] / widths[1]
+    units = widths if mixture.scales is None else widths * mixture.scales[:, None]
+
+    def work(some: slice) -> None:
+        gaps = (points[some, None] - mixture.points) / units
+        masses = _bivariate_normal(gaps[..., 0], gaps[..., 1], correlation) * mixture.masses
+        result[some] = masses.sum(axis=1)
+
+    largest = max(1, 2**16 // len(mixture.points))
+    run_chunks(work, len(points), mixture.threads, largest, largest, "Summing")
+    return result
+
+
+def _bivariate_normal(a: FloatArray, b: FloatArray, correlation: float) -> FloatArray:
+    """Return the standard bivariate normal distribution function, by Owen's T."""
+    a, b = (np.where(each == 0, 1e-150, each) for each in (a, b))
+    residual = math.sqrt(1 - correlation**2)
+    halves = (
+        ndtr(x) / 2 - owens_t(x, (y / x - correlation) / residual) for x, y in [(a, b), (b, a)]
+    )
+    return np.asarray(sum(halves) - 0.5 * ((a < 0) != (b < 0)))
+
+
+def _counted(mixture: Mixture, queries: FloatArray) -> FloatArray:
+    """Return the share of evenly spread draws at or below each query."""
+    draws = mixture.even_draws(_COUNTED_DRAWS - (len(mixture.folds) // 16).bit_length())
+    columns = draws[np.argsort(draws[:, 0])].T.copy()
+    stops, result = np.searchsorted(columns[0], queries[:, 0], side="right"), np.empty(len(queries))
+
+    def work(some: slice) -> None:
+        for at in range(some.start, some.stop):
+            is_below = (columns[1:, : stops[at]] <= queries[at, 1:, None]).all(axis=0)
+            result[at] = np.count_nonzero(is_below) / len(draws)
+
+    run_chunks(work, len(queries), mixture.threads, label="Counting")
+    return result
+
+
+def support_ends(mixture: Mixture) -> tuple[float, float]:
+    """Return the least and the greatest value that a density of one column can give."""
+    fold = mixture.folds[0]
+    reach = mixture.spread.kernel.half_width * mixture.spread.widths[0]
+    reaches = reach if mixture.scales is None else reach * mixture.scales
+    low, high = (mixture.points[:, 0] - reaches).min(), (mixture.points[:, 0] + reaches).max()
+    if fold.is_periodic and (low < fold.low or high > fold.high):
+        return fold.low, fold.high
+    return max(low, fold.low), min(high, fold.high)
+
+
+def ppf(mixture: Mixture, levels: FloatArray) -> FloatArray:
+    """Return the least values of one column up to which the mass is at these levels."""
+    first, last = support_ends(mixture)
+    result = np.where(levels < 0.5, first, last)
+    inner = np.flatnonzero((levels > 0) & (levels < 1))
+    if len(inner):
+        far = mixture.reach(_UNDERFLOW)[0]
+        ends = max(first, mixture.ends[0][0] - far), min(last, mixture.ends[1][0] + far)
+        knots = np.quantile(
+            mixture.points[:: len(mixture.points) // 10_000 + 1, 0],
+            np.linspace(0, 1, _TABLE_POINTS),
+        )
+        result[inner] = _solve(mixture, levels[inner], np.unique([*ends, *knots.clip(*ends)]))
+    return result
+
+
+def _solve(mixture: Mixture, levels: FloatArray, knots: FloatArray) -> FloatArray:
+    """Take Newton's steps within a bracket, and halve the bracket where they are slow."""
+    table = np.maximum.accumulate(cdf(mixture, knots[:, None]))
+    above = np.searchsorted(table, levels).clip(1, len(knots) - 1)
+    lows, highs, places = knots[above - 1], knots[above], np.interp(levels, table, knots)
+    result, steps, active = places.clip(lows, highs), highs - lows, np.arange(len(levels))
+    while len(active):
+        places = result[active]
+        excess = cdf(mixture, places[:, None]) - levels[active]
+        lows, highs = np.where(excess < 0, places, lows), np.where(excess < 0, highs, places)
+        with np.errstate(all="ignore"):
+            moves = -excess / np.exp(mixture.logpdf(places[:, None]))
+        is_quick = (places + moves >= lows) & (places + moves <= highs) & (abs(moves) <= steps / 2)
+        result[active] = np.where(is_quick, places + moves, lows / 2 + highs / 2)
+        steps = abs(result[active] - places)
+        enough = np.where(is_quick, 1e-7, 1e-11) * mixture.spread.widths[0]
+        goes_on = steps > np.maximum(enough, 2 * np.spacing(abs(places)))
+        active, lows, highs, steps = (each[goes_on] for each in (active, lows, highs, steps))
+    return result

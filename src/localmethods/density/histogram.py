@@ -1,0 +1,223 @@
+"""`Histogram`."""
+
+import math
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray, frozen, offsets
+from localmethods.bandwidth.bins import RULES, edges_by_rule
+from localmethods.bandwidth.lines import Line
+from localmethods.density.base import Density
+from localmethods.density.settings import by_column, is_pair, is_single, read_ends
+from localmethods.engine.counting import BLOCK, Edges, count_rows
+from localmethods.engine.lanes import aligned
+from localmethods.sums.tallies import tally
+from localmethods.tables.columns import Column
+from localmethods.tables.frames import Table
+from localmethods.tables.observations import Observations, merged, times, total_of
+from localmethods.tables.schema import listed, warn
+
+MOST_EDGES = 10**7
+"""The most bins that the user may ask for in one column."""
+
+_MOST_DENSE_BINS = 2**22
+
+
+class Histogram(Density):
+    """The density that is each bin's share of the rows over its volume.
+
+    A bin holds its lower edge, and the last one its upper edge too.
+
+    Parameters
+    ----------
+    bins : str, int, array of edges, or a sequence or dict of these, default="auto"
+        "sturges", "scott", "fd" (Freedman and Diaconis), "wand" (plug-in), "cv" (cross-validation),
+        or "auto", which is Wand's rule with its edges between any rounded values. Where a rule
+        would make very many bins, as beside an outlier, each run of empty ones becomes one.
+    limits : pair, sequence of pairs or dict, optional
+        The outer edges; by default the range of the rows. Rows beyond are left out, with a warning.
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    edges_ : ndarray for one column, else a list of one for each
+    counts_ : ndarray
+        The rows in each bin, with weights scaled to a mean of 1. It has an axis for each column,
+        unless there are over 4,194,304 bins; then it lists only the ``occupied_`` ones.
+    occupied_ : ndarray of shape (n_occupied, n_columns)
+        The position of each bin that is not empty.
+
+    Examples
+    --------
+    >>> histogram = Histogram(bins=[0, 1, 3]).fit([0.5, 1.5, 2.0, 2.5])
+    >>> histogram.counts_, histogram.pdf([0.2, 2.9, 4.0])
+    (array([1., 3.]), array([0.25 , 0.375, 0.   ]))
+    """
+
+    def __init__(self, bins: Any = "auto", limits: Any = None, *, n_jobs: int | None = -1) -> None:
+        self.bins = bins
+        self.limits = limits
+        self.n_jobs = n_jobs
+
+    def _learn(self, rows: Observations) -> None:
+        schema, n_columns = rows.schema, rows.cells.shape[1]
+
+        def is_shared(bins: Any) -> bool:
+            if is_single(bins):
+                return True
+            if not all(map(is_single, bins)):
+                return False
+            return len(bins) != n_columns or not all(
+                isinstance(each, Integral | str | None) for each in bins
+            )
+
+        bins = by_column(self.bins, schema, "bins", is_shared)
+        limits = by_column(self.limits, schema, "limits", is_pair)
+        ends = np.array(
+            [read_ends(*each, "limits") for each in zip(limits, schema.columns, strict=True)]
+        )
+        self._edges = [_read_edges(rows, at, bins[at], ends) for at in range(n_columns)]
+        weights = rows.weights
+        if weights.strides[0]:
+            weights = weights * (total_of(rows.counts) / (rows.counts @ weights))
+        weights = times(rows.counts, weights)
+        is_dense = math.prod(len(edges) - 1 for edges in self._edges) <= _MOST_DENSE_BINS
+        self._occupied: FloatArray | None = None
+        self.counts_ = (self._count if is_dense else self._count_occupied)(rows, weights)
+        self._total = float(self.counts_.sum())
+        firsts, lasts = ([edges[end] for edges in self._edges] for end in (0, -1))
+        if (rows.low < firsts).any() or (rows.high > lasts).any():
+            _report_outside(total_of(weights) - self._total, total_of(weights), self._total)
+        shown = [
+            column.between(edges.copy())
+            for column, edges in zip(schema.columns, self._edges, strict=True)
+        ]
+        self.edges_ = shown[0] if n_columns == 1 else shown
+
+    def _count(self, rows: Observations, weights: FloatArray) -> FloatArray:
+        sizes = np.array([len(edges) for edges in self._edges])
+        steps = np.array([_even_step(edges) for edges in self._edges])
+        edges = Edges(np.concatenate(self._edges), offsets(sizes), steps)
+
+        def add(cells: FloatArray, weights: FloatArray, stride: int, table: FloatArray) -> None:
+            scratch = aligned(2, BLOCK)
+            scratch.fill(0.0)
+            count_rows(cells, weights, stride, edges, scratch, table)
+
+        table = tally(add, rows.cells, weights, math.prod(sizes - 1) + 1, rows.threads)
+        return table[:-1].reshape(sizes - 1)
+
+    def _count_occupied(self, rows: Observations, weights: FloatArray) -> FloatArray:
+        bins = self._bins_of(rows.cells)
+        is_inside = (bins >= 0).all(axis=1)
+        if not is_inside.any():
+            return np.zeros(0)
+        found = merged(bins[is_inside], weights[is_inside], np.broadcast_to(1.0, is_inside.sum()))
+        self._occupied = found.points
+        return np.array(found.counts)
+
+    @property
+    def occupied_(self) -> IntArray:
+        self._check_fitted()
+        return (
+            np.argwhere(self.counts_) if self._occupied is None else self._occupied.astype(np.intp)
+        )
+
+    def _bins_of(self, cells: FloatArray) -> FloatArray:
+        """Return each cell's bin, or −1."""
+        bins = np.empty(cells.shape)
+        for column, edges in enumerate(self._edges):
+            values = cells[:, column]
+            found = np.searchsorted(edges[:-1], values, side="right") - 1
+            bins[:, column] = np.where(values <= edges[-1], found, -1)
+        return bins
+
+    def _log_density(self, cells: FloatArray) -> FloatArray:
+        found = self._bins_of(cells)
+        bins = found.astype(np.intp)
+        if self._occupied is None:
+            counts = self.counts_[tuple(bins.T)]
+        else:
+            # As records, rows compare column by column, which is the order of the occupied bins.
+            kind = np.dtype([("", np.float64)] * cells.shape[1])
+            places = np.searchsorted(self._occupied.view(kind)[:, 0], found.view(kind)[:, 0])
+            places = places.clip(max=len(self.counts_) - 1)
+            counts = self.counts_[places] * (self._occupied[places] == found).all(axis=1)
+        with np.errstate(divide="ignore"):
+            logs = np.log(counts * (bins >= 0).all(axis=1) / self._total)
+        for edges, column in zip(self._edges, bins.T, strict=True):
+            logs -= np.log(np.diff(edges))[column]
+        return np.asarray(logs)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Draw rows from the density, in the form in which the training rows came."""
+        uniforms = self._uniforms(n_samples, random_state)
+        ladder = np.cumsum(self.counts_[self.counts_ > 0])
+        bins = self.occupied_[np.searchsorted(ladder, uniforms[:, 0] * ladder[-1])]
+        cells = [
+            edges[found] + np.diff(edges)[found] * share
+            for edges, found, share in zip(self._edges, bins.T, uniforms.T[1:], strict=True)
+        ]
+        return self._as_given(np.column_stack(cells))
+
+
+def _even_step(edges: FloatArray) -> float:
+    """Return the bins' width if the edges are multiples of it to the last bit, or else 0."""
+    step = (edges[-1] - edges[0]) / (len(edges) - 1)
+    is_even = (np.arange(len(edges) - 1) * step + edges[0] == edges[:-1]).all()
+    is_clear = 1e-300 < step < math.inf and step > 16 * np.spacing(abs(edges).max())
+    return float(step) if is_even and is_clear else 0.0
+
+
+def _report_outside(outside: float, total: float, inside: float) -> None:
+    if not inside:
+        raise ValueError("No row lies within the histogram's limits or edges.")
+    warn(f"Left out {outside:,.0f} of {total:,.0f} rows, which lie beyond the limits or edges.")
+
+
+def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> FloatArray:
+    column, bins = rows.schema.columns[at], "auto" if bins is None else bins
+    if not is_single(bins):
+        if np.isfinite(ends[at]).any():
+            raise ValueError(f"Column {column.name!r} has its edges given, so takes no limits.")
+        return _given_edges(bins, column)
+    is_rule = isinstance(bins, str) and bins in RULES
+    if not is_rule and not (isinstance(bins, Integral) and 1 <= int(bins) <= MOST_EDGES):
+        raise ValueError(
+            f"bins must be a number from 1 to {MOST_EDGES:,}, which is what memory allows; the "
+            f"edges; or one of {listed(RULES)}. Got {bins!r}."
+        )
+    is_fixed = np.isfinite(ends[at])
+    is_chosen = np.arange(len(ends)) == at
+    if is_rule and ((rows.low < ends[:, 0]) | (rows.high > ends[:, 1])).any():
+        is_inside = ((rows.cells >= ends[:, 0]) & (rows.cells <= ends[:, 1])).all(axis=1)
+        rows = rows.only(np.asarray(is_inside)) if is_inside.any() else rows
+    if is_rule or not is_fixed.any():
+        rows.refuse_constant(
+            "A bin width", "Give the edges, or limits and a number of bins.", is_chosen
+        )
+    low, high = np.where(is_fixed, ends[at], [rows.low[at], rows.high[at]]).tolist()
+    if not low < high or low > rows.high[at] or high < rows.low[at]:
+        _report_outside(0, 0, 0)
+    if is_rule:
+        edges = edges_by_rule(Line(rows.column(at)), bins, low, high, tuple(is_fixed), len(ends))
+    else:
+        edges = np.linspace(low, high, int(bins) + 1)
+    if is_rule:
+        return np.unique(edges)
+    if not (np.diff(edges) > 0).all():
+        raise ValueError(
+            f"Column {column.name!r} varies too little for floats to hold {bins} bins."
+        )
+    return edges
+
+
+def _given_edges(bins: Any, column: Column) -> FloatArray:
+    edges = column.encode(Table(bins, "bins").column(0))
+    if len(edges) < 2 or not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
+        raise ValueError(
+            f"The edges for column {column.name!r} must be two or more finite values that increase."
+        )
+    return frozen(edges)

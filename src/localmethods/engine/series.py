@@ -1,0 +1,164 @@
+"""Series expansions: the rows of a box, replaced by weights at its Chebyshev points.
+
+Summing any smooth function over those points equals summing its interpolant over the rows. So one
+expansion serves every kernel, and its error is that of the interpolation.
+"""
+
+from typing import Any, NamedTuple
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.engine.jit import compiled, inlined
+from localmethods.engine.kernels import ORDER
+from localmethods.engine.lanes import WIDTH, Lanes, filled, load, multiply_add, store, total
+
+MOST_COLUMNS = 3
+MOMENT_ROWS = 8 * WIDTH
+
+
+class Sources(NamedTuple):
+    """The rows of a sum. Row i has the weights ``weights[i * stride]``, so equal ones are free."""
+
+    points: FloatArray
+    weights: FloatArray
+    """The weight, and then its product with each value."""
+    stride: int
+    sharpness: FloatArray
+    """What each row's gaps are multiplied by, or nothing."""
+
+
+class Boxes(NamedTuple):
+    """A tree over runs of rows, with the root as box 0. A box's children are consecutive."""
+
+    spans: IntArray
+    """The first row and one past the last."""
+    children: IntArray
+    """The first child and one past the last."""
+    lows: FloatArray
+    highs: FloatArray
+    weights: FloatArray
+    sharpness: FloatArray
+    """The least and the greatest, or nothing."""
+
+
+class Series(NamedTuple):
+    """The expansions of some boxes."""
+
+    slots: IntArray
+    """Each box's place in ``weights``, or −1."""
+    nodes: FloatArray
+    """The Chebyshev points, between −1 and 1."""
+    weights: FloatArray
+    """Shape (slots, sums, points, points, points), with one point on each unused axis first."""
+
+
+@inlined
+def center_and_radius(boxes: Boxes, box: int, column: int) -> tuple[float, float]:
+    """Return the middle of a box's side, and the distance from there to its ends."""
+    low, high = boxes.lows[box, column], boxes.highs[box, column]
+    center = low / 2 + high / 2
+    return center, max(high - center, center - low)
+
+
+@inlined
+def _write_polynomials(basis: FloatArray, order: int) -> None:
+    """Given the first two Chebyshev polynomials of some rows, write the others."""
+    for at in range(0, MOMENT_ROWS, WIDTH):
+        before, last = load(basis[0], at), load(basis[1], at)
+        twice = last + last
+        for degree in range(2, order):
+            before, last = last, multiply_add(twice, last, 0.0 - before)
+            store(basis[degree], at, last)
+
+
+@inlined
+def _add_moments(basis: FloatArray, weights: FloatArray, size: int, moments: FloatArray) -> None:
+    for i in range(moments.shape[0]):
+        for j in range(moments.shape[1]):
+            for at in range(0, size, WIDTH):
+                factors = load(basis[0, i], at) * load(basis[1, j], at)
+                store(weights[1], at, load(weights[0], at) * factors)
+            for k in range(moments.shape[2]):
+                sums = filled(0.0)
+                for at in range(0, size, WIDTH):
+                    sums = multiply_add(load(weights[1], at), load(basis[2, k], at), sums)
+                moments[i, j, k] += total(sums)
+
+
+@inlined
+def _move_to_nodes(to_nodes: FloatArray, moments: FloatArray, spare: FloatArray) -> None:
+    """Multiply contiguous moments by a matrix along each of their axes."""
+    order, flat, stride = len(to_nodes), moments.flat, 1
+    while stride < moments.size:
+        for outer in range(0, moments.size, stride * order):
+            for first in range(outer, outer + stride):
+                for degree in range(order):
+                    spare[degree] = flat[first + degree * stride]
+                for node in range(order):
+                    weight = 0.0
+                    for degree in range(order):
+                        weight = multiply_add(to_nodes[node, degree], spare[degree], weight)
+                    flat[first + node * stride] = weight
+        stride *= order
+
+
+@compiled
+def find_moments(
+    sources: Sources,
+    boxes: Boxes,
+    chosen: IntArray,
+    to_nodes: FloatArray,
+    moments: FloatArray,
+    scratch: FloatArray,
+) -> None:
+    """Add up the weighted products of Chebyshev polynomials over the rows of each chosen box.
+
+    ``scratch`` is ones, of shape (``MOST_COLUMNS`` + 1, ``ORDER``, ``MOMENT_ROWS``).
+    """
+    n_columns = sources.points.shape[1]
+    weights = scratch[MOST_COLUMNS]
+    for slot, box in enumerate(chosen):
+        for start in range(boxes.spans[box, 0], boxes.spans[box, 1], MOMENT_ROWS):
+            size = min(MOMENT_ROWS, boxes.spans[box, 1] - start)
+            points = sources.points[start : start + size]
+            for column in range(n_columns):
+                center, radius = center_and_radius(boxes, box, column)
+                scale = 1.0 / radius if radius > 1e-300 else 0.0
+                basis = scratch[MOST_COLUMNS - n_columns + column]
+                for row in range(size):
+                    basis[1, row] = (points[row, column] - center) * scale
+                _write_polynomials(basis, moments.shape[4])
+            for target in range(moments.shape[1]):
+                for row in range(size):
+                    weights[0, row] = sources.weights[(start + row) * sources.stride, target]
+                for row in range(size, MOMENT_ROWS):
+                    weights[0, row] = 0.0
+                _add_moments(scratch, weights, size, moments[slot, target])
+        for target in range(moments.shape[1]):
+            _move_to_nodes(to_nodes, moments[slot, target], weights[0])
+
+
+@inlined
+def write_heights(
+    kernel: Any, nodes: FloatArray, middle: Lanes, radius: Lanes, heights: FloatArray
+) -> None:
+    """Write a kernel at the Chebyshev points of one side, shifted by its least depth there."""
+    highest, _ = kernel.extremes(middle - radius, middle + radius)
+    shift = kernel.depth(kernel.include(kernel.start(), highest))
+    for at in range(len(nodes)):
+        gap = multiply_add(radius, -nodes[at], middle)
+        store(heights, at * WIDTH, kernel.height(kernel.include(kernel.start(), gap), shift))
+
+
+@inlined
+def evaluate(weights: FloatArray, heights: FloatArray) -> Lanes:
+    """Return the sum of an expansion's weights times the heights along each axis."""
+    result = filled(0.0)
+    for i in range(weights.shape[0]):
+        plane = filled(0.0)
+        for j in range(weights.shape[1]):
+            line, row = filled(0.0), weights[i, j]
+            for k in range(len(row)):
+                line = multiply_add(load(heights, (2 * ORDER + k) * WIDTH), row[k], line)
+            plane = multiply_add(load(heights, (ORDER + j) * WIDTH), line, plane)
+        result = multiply_add(load(heights, i * WIDTH), plane, result)
+    return result

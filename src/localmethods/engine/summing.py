@@ -1,0 +1,301 @@
+"""The kernel sum: one walk down a tree of boxes for each group of ``WIDTH`` queries.
+
+Each lane holds a query. A box is settled at once if the kernel hardly varies across it, or by its
+series if the kernel is smooth there. Failing both it is opened, and a leaf is summed row by row.
+A tree of one leaf gives the direct sum.
+
+A box may err by ``tolerance`` times the least that it adds, plus ``tolerance`` times its share, by
+weight, of a lower bound on the whole sum. All boxes together then err by twice that at most.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.engine.jit import compiled, inlined
+from localmethods.engine.kernels import ORDER, exp2
+from localmethods.engine.lanes import (
+    WIDTH,
+    Lanes,
+    aligned,
+    bits,
+    filled,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    store,
+    where,
+)
+from localmethods.engine.series import (
+    MOST_COLUMNS,
+    Boxes,
+    Series,
+    Sources,
+    center_and_radius,
+    evaluate,
+    write_heights,
+)
+
+_BLOCK = 128
+_ALL = 2**WIDTH - 1
+_SERIES_ROUNDING = 1e-13
+
+
+class Job(NamedTuple):
+    """What is summed, and how exactly."""
+
+    sources: Sources
+    boxes: Boxes
+    series: Series
+    tolerance: float
+
+
+class Queries(NamedTuple):
+    """Queries in groups, with one in each lane: every shape is (groups, ..., ``WIDTH``)."""
+
+    points: FloatArray
+    factors: FloatArray
+    """What turns a difference in each column into a gap."""
+    homes: IntArray
+    """A leaf near each query."""
+    own_rows: IntArray
+    """The row that each query leaves out, or −1."""
+    sums: FloatArray
+    """The results, which start at 0, times 2 to the power of ``shifts``."""
+    shifts: FloatArray
+    """They start where the total weight would stand for a sum too small to matter."""
+
+
+class Scratch(NamedTuple):
+    """One thread's working space."""
+
+    terms: FloatArray
+    heights: FloatArray
+    foothold: FloatArray
+    """A lower bound on the first sum."""
+    stack: IntArray
+
+
+def empty_scratch(depth: int) -> Scratch:
+    """Return working space for a tree of this many levels."""
+    heights = aligned(MOST_COLUMNS, ORDER, WIDTH)
+    heights.fill(1.0)
+    stack = np.empty((depth + 1) * WIDTH, np.int64)
+    return Scratch(aligned(_BLOCK, WIDTH), heights, aligned(WIDTH), stack)
+
+
+@inlined
+def _lower_shifts(group: Queries, scratch: Scratch, depths: Lanes) -> Lanes:
+    """Rescale the sums so that a term of this depth cannot overflow, and return their shifts."""
+    shifts = load(group.shifts, 0)
+    if bits(depths < shifts):
+        lowered = minimum(depths, shifts)
+        ratio = exp2(lowered - shifts)
+        for at in range(0, group.sums.size, WIDTH):
+            store(group.sums, at, load(group.sums, at) * ratio)
+        store(scratch.foothold, 0, load(scratch.foothold, 0) * ratio)
+        store(group.shifts, 0, lowered)
+        shifts = lowered
+    return shifts
+
+
+@inlined
+def _write_terms(
+    kernel: Any, sources: Sources, group: Queries, start: int, stop: int, terms: FloatArray
+) -> None:
+    """Include every column of these rows, four rows at a time so that they share the loads."""
+    points, sharpness = sources.points, sources.sharpness
+    for row in range(start, stop, 4):
+        a, b = np.uint64(row), np.uint64(min(row + 1, stop - 1))
+        c, d = np.uint64(min(row + 2, stop - 1)), np.uint64(min(row + 3, stop - 1))
+        at_a = at_b = at_c = at_d = kernel.start()
+        for column in range(points.shape[1]):
+            query = load(group.points, column * WIDTH)
+            by_a = by_b = by_c = by_d = load(group.factors, column * WIDTH)
+            if len(sharpness):
+                by_a, by_b = by_a * sharpness[a], by_b * sharpness[b]
+                by_c, by_d = by_c * sharpness[c], by_d * sharpness[d]
+            at_a = kernel.include(at_a, (query - points[a, column]) * by_a)
+            at_b = kernel.include(at_b, (query - points[b, column]) * by_b)
+            at_c = kernel.include(at_c, (query - points[c, column]) * by_c)
+            at_d = kernel.include(at_d, (query - points[d, column]) * by_d)
+        place = (row - start) * WIDTH
+        store(terms, place, at_a)
+        store(terms, place + WIDTH, at_b)
+        store(terms, place + 2 * WIDTH, at_c)
+        store(terms, place + 3 * WIDTH, at_d)
+
+
+@inlined
+def _holds_own(group: Queries, start: int, stop: int) -> int:
+    own_rows = load(group.own_rows, 0)
+    return bits((own_rows >= start) & (own_rows < stop))
+
+
+@inlined
+def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -> None:
+    sources, terms = job.sources, scratch.terms
+    for start in range(job.boxes.spans[box, 0], job.boxes.spans[box, 1], _BLOCK):
+        size = min(_BLOCK, job.boxes.spans[box, 1] - start)
+        _write_terms(kernel, sources, group, start, start + size, terms)
+        if _holds_own(group, start, start + size):
+            for lane in range(WIDTH):
+                if 0 <= group.own_rows[lane] - start < size:
+                    terms[group.own_rows[lane] - start, lane] = kernel.absent
+        depths = filled(np.inf)
+        for row in range(size):
+            depths = minimum(kernel.depth(load(terms, row * WIDTH)), depths)
+        shifts = _lower_shifts(group, scratch, depths)
+        for target in range(len(group.sums)):
+            sums = filled(0.0)
+            for row in range(size):
+                term = load(terms, row * WIDTH)
+                if target == 0:
+                    term = kernel.height(term, shifts)
+                    store(terms, row * WIDTH, term)
+                weight = sources.weights[np.uint64((start + row) * sources.stride), target]
+                sums = multiply_add(term, weight, sums)
+            store(group.sums, target * WIDTH, load(group.sums, target * WIDTH) + sums)
+
+
+@inlined
+def _gaps(boxes: Boxes, group: Queries, box: int, column: int) -> tuple[Lanes, Lanes]:
+    """Return the least and the greatest gap, with its sign, from the queries to a box's rows."""
+    query, factor = load(group.points, column * WIDTH), load(group.factors, column * WIDTH)
+    low, high = query - boxes.highs[box, column], query - boxes.lows[box, column]
+    if not len(boxes.sharpness):
+        return low * factor, high * factor
+    blunt, sharp = factor * boxes.sharpness[box, 0], factor * boxes.sharpness[box, 1]
+    return minimum(low * blunt, low * sharp), maximum(high * blunt, high * sharp)
+
+
+@inlined
+def _bounds(
+    kernel: Any, boxes: Boxes, group: Queries, box: int, scratch: Scratch
+) -> tuple[Lanes, Lanes, Lanes]:
+    """Return the kernel's least and greatest height in a box, and the factor for its series."""
+    near = far = kernel.start()
+    for column in range(len(group.points)):
+        low, high = _gaps(boxes, group, box, column)
+        highest, lowest = kernel.extremes(low, high)
+        near, far = kernel.include(near, highest), kernel.include(far, lowest)
+    shifts = _lower_shifts(group, scratch, kernel.depth(far))
+    # Capped, the greatest height is still too great for the box to be settled.
+    capped = minimum(shifts, kernel.depth(near) + 900.0)
+    return kernel.height(far, shifts), kernel.height(near, capped), capped - kernel.depth(near)
+
+
+@inlined
+def _misfit(kernel: Any, boxes: Boxes, group: Queries, box: int) -> Lanes:
+    growth = filled(_SERIES_ROUNDING)
+    for column in range(len(group.points)):
+        low, high = _gaps(boxes, group, box, column)
+        misfit = kernel.misfit(low, high)
+        growth = multiply_add(growth, misfit, growth + misfit)
+    return growth
+
+
+@inlined
+def _write_sides(kernel: Any, job: Job, group: Queries, box: int, heights: FloatArray) -> None:
+    n_columns = len(group.points)
+    for column in range(n_columns):
+        center, radius = center_and_radius(job.boxes, box, column)
+        factor = load(group.factors, column * WIDTH)
+        middle = (load(group.points, column * WIDTH) - center) * factor
+        side = heights[MOST_COLUMNS - n_columns + column]
+        write_heights(kernel, job.series.nodes, middle, factor * radius, side)
+
+
+@inlined
+def _settle(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -> bool:
+    """Add a whole box to the sums, if that can be done within its allowance."""
+    boxes, sums = job.boxes, group.sums
+    least, most, exponents = _bounds(kernel, boxes, group, box, scratch)
+    known = maximum(load(sums, 0), load(scratch.foothold, 0))
+    allowance = multiply_add(known, 1.0 / boxes.weights[0, 0], least) * job.tolerance
+    is_flat = most - least <= allowance
+    slot, scale = job.series.slots[box], filled(0.0)
+    if bits(is_flat) != _ALL:
+        if slot < 0:
+            return False
+        is_smooth = most * _misfit(kernel, boxes, group, box) <= allowance
+        if bits(is_flat | is_smooth) != _ALL:
+            return False
+        _write_sides(kernel, job, group, box, scratch.heights)
+        is_flat, scale = where(is_smooth, 0.0, 1.0) > 0.0, exp2(exponents)
+    for target in range(len(sums)):
+        added = least * boxes.weights[box, target]
+        if bits(is_flat) != _ALL:
+            expanded = evaluate(job.series.weights[slot, target], scratch.heights)
+            added = where(is_flat, added, expanded * scale)
+        store(sums, target * WIDTH, load(sums, target * WIDTH) + added)
+    return True
+
+
+@inlined
+def _needs_closer_look(kernel: Any, job: Job, group: Queries, leaf: int, scratch: Scratch) -> bool:
+    """Raise the foothold by a leaf's bound. Return whether its rows would give a far better one."""
+    if _holds_own(group, job.boxes.spans[leaf, 0], job.boxes.spans[leaf, 1]):
+        return True
+    least, most, _ = _bounds(kernel, job.boxes, group, leaf, scratch)
+    raised = maximum(least * job.boxes.weights[leaf, 0], load(scratch.foothold, 0))
+    store(scratch.foothold, 0, raised)
+    return bits((load(group.homes, 0) == leaf) & (most > least * 1024.0)) != 0
+
+
+@inlined
+def _open(boxes: Boxes, box: int, home_row: int, stack: IntArray, size: int) -> int:
+    """Stack a box's children, so that those nearest the home row come off first."""
+    left, right = boxes.children[box, 0], boxes.children[box, 1] - 1
+    while left <= right:
+        if home_row - boxes.spans[left, 1] >= boxes.spans[right, 0] - home_row:
+            stack[size], left = left, left + 1
+        else:
+            stack[size], right = right, right - 1
+        size += 1
+    return size
+
+
+@compiled
+def sum_kernels(kernel: Any, job: Job, queries: Queries, scratch: Scratch) -> None:
+    """Write each query's sums."""
+    boxes, stack = job.boxes, scratch.stack
+    for at in range(len(queries.homes)):
+        homes, sums = queries.homes[at], queries.sums[at]
+        group = Queries(
+            queries.points[at],
+            queries.factors[at],
+            homes,
+            queries.own_rows[at],
+            sums,
+            queries.shifts[at],
+        )
+        store(scratch.foothold, 0, filled(boxes.weights[0, 0]))
+        # The home leaves are visited first, only to find a lower bound on each sum.
+        scouts = WIDTH if len(boxes.spans) > 1 else 0
+        stack[0], size = 0, 1
+        while size:
+            is_scouting = scouts > 0
+            if is_scouting:
+                scouts -= 1
+                box = homes[scouts]
+                if scouts and box == homes[scouts - 1]:
+                    continue
+                if not _needs_closer_look(kernel, job, group, box, scratch):
+                    continue
+            else:
+                size -= 1
+                box = stack[size]
+                is_whole = not _holds_own(group, boxes.spans[box, 0], boxes.spans[box, 1])
+                if is_whole and _settle(kernel, job, group, box, scratch):
+                    continue
+                if boxes.children[box, 0] < boxes.children[box, 1]:
+                    size = _open(boxes, box, boxes.spans[homes[WIDTH // 2], 0], stack, size)
+                    continue
+            _add_rows(kernel, job, group, box, scratch)
+            if is_scouting:
+                store(scratch.foothold, 0, maximum(load(sums, 0), load(scratch.foothold, 0)))
+                for place in range(0, sums.size, WIDTH):
+                    store(sums, place, filled(0.0))

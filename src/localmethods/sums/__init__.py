@@ -1,0 +1,1 @@
+"""Kernels, and their sums over many rows to a stated error."""

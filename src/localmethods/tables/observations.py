@@ -1,0 +1,246 @@
+"""The rows of a density: numbers or times with no gaps, each with a weight and a count."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, scattered
+from localmethods.engine.threads import run_chunks
+from localmethods.tables.frames import Table
+from localmethods.tables.rows import effective_size
+from localmethods.tables.schema import Schema, learn_schema, listed, refuse_empty, warn
+from localmethods.tables.sites import sort_rows
+from localmethods.tables.targets import counted_rows
+from localmethods.tables.training import is_constant
+
+_BLOCK = 2**17
+
+
+def part_of(values: FloatArray, which: AnyArray | slice) -> FloatArray:
+    """Return ``values[which]``. A broadcast number stays one, and so takes no memory."""
+    if values.strides[0] or isinstance(which, slice) or not len(values):
+        return values[which]
+    return np.broadcast_to(
+        values[0], int(np.count_nonzero(which)) if which.dtype == bool else len(which)
+    )
+
+
+def times(values: FloatArray, factors: FloatArray | float) -> FloatArray:
+    """Return a product, as a broadcast number if both sides are."""
+    factors = np.broadcast_to(factors, values.shape)
+    if values.strides[0] or factors.strides[0]:
+        return values * factors
+    return np.broadcast_to(values[0] * factors[0], len(values))
+
+
+def total_of(values: FloatArray) -> float:
+    """Return a sum, at once for a broadcast number."""
+    return float(values.sum() if values.strides[0] else values[0] * len(values))
+
+
+def column_ranges(cells: FloatArray, threads: int = 1) -> tuple[FloatArray, FloatArray]:
+    """Return the least and the greatest value of each column, or NaN if it has a gap."""
+    n_rows, n_columns = cells.shape
+    ends = []
+
+    def scan(part: slice) -> None:
+        block = cells[part]
+        if 1 < n_columns <= 64 and len(block) > 256:
+            # NumPy is quick only along long rows.
+            wide = block[: len(block) & -256].reshape(-1, 256 * n_columns)
+            ends.extend([wide.min(axis=0), wide.max(axis=0), block[-256:].ravel()])
+        else:
+            ends.extend([block.min(axis=0), block.max(axis=0)])
+
+    size = max(1, _BLOCK // n_columns)
+    run_chunks(scan, n_rows, threads if cells.size > 8 * _BLOCK else 1, size, size)
+    columns = np.concatenate(ends).reshape(-1, n_columns).T.copy()
+    return columns.min(axis=1), columns.max(axis=1)
+
+
+def copied(cells: FloatArray, threads: int) -> FloatArray:
+    """Return a read-only copy, made on threads."""
+    result = np.empty(cells.shape)
+    size = max(1, 8 * _BLOCK // cells.shape[1])
+    run_chunks(lambda part: np.copyto(result[part], cells[part]), len(cells), threads, size)
+    return frozen(result)
+
+
+class Distinct(NamedTuple):
+    """Distinct points in ascending order, with the rows at each."""
+
+    points: FloatArray
+    counts: FloatArray
+    weights: FloatArray
+    """The mean weight of a row there."""
+    squares: FloatArray
+    """The mean of its square."""
+
+    @property
+    def masses(self) -> FloatArray:
+        """Each point's share of all the weight."""
+        masses = times(self.counts, self.weights)
+        return times(masses, 1 / total_of(masses))
+
+    @property
+    def size(self) -> float:
+        """How many rows of equal weight would give as precise a mean."""
+        total = total_of(times(self.counts, self.weights))
+        return total * (total / total_of(times(self.counts, self.squares)))
+
+    def once(self) -> "Distinct":
+        """Return each point as one row, with the weight of all those at it."""
+        masses = self.masses
+        return Distinct(
+            self.points, np.broadcast_to(1.0, len(masses)), masses, times(masses, masses)
+        )
+
+    def sample(self, size: int) -> "Distinct":
+        """Return all the points, or ``size`` draws of equal weight that are spread evenly."""
+        if len(self.points) <= size:
+            return self
+        places, masses = scattered(size), self.masses
+        if masses.strides[0]:
+            ends = np.cumsum(masses)
+            drawn = np.searchsorted(ends, places * ends[-1])
+        else:
+            drawn = (places * len(masses)).astype(np.intp)
+        drawn, counts = np.unique(drawn, return_counts=True)
+        ones = np.broadcast_to(1.0, len(drawn))
+        return Distinct(self.points[drawn], counts.astype(np.float64), ones, ones)
+
+
+def merged(cells: FloatArray, counts: FloatArray, weights: FloatArray) -> Distinct:
+    """Sort rows, and merge those at one point."""
+    if cells.shape[1] > 1 or counts.strides[0] or weights.strides[0]:
+        order, starts = sort_rows(cells)
+        cells, counts, weights = cells[order], part_of(counts, order), part_of(weights, order)
+    else:
+        cells = np.sort(cells[:, 0])[:, None]
+        starts = _run_starts(cells[:, 0])
+    if len(starts) > len(cells) or not len(starts):
+        return Distinct(cells, counts, weights, times(weights, weights))
+    firsts = starts[:-1]
+    cells = cells[firsts]
+    if counts.strides[0]:
+        totals = np.add.reduceat(counts, firsts)
+    else:
+        totals = np.subtract(starts[1:], firsts, dtype=np.float64)
+        totals *= counts[0]
+    if not weights.strides[0]:
+        weights = part_of(weights, firsts)
+        return Distinct(cells, totals, weights, times(weights, weights))
+    means, squares = (np.add.reduceat(counts * weights**p, firsts) / totals for p in (1, 2))
+    return Distinct(cells, totals, means, squares)
+
+
+def _run_starts(values: FloatArray) -> IntArray:
+    """Return where runs of equal values begin and the last ends, or nothing if none repeats."""
+    is_first = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_first[1:-1])
+    return np.empty(0, np.int32) if is_first.all() else np.flatnonzero(is_first).astype(np.int32)
+
+
+class Observations:
+    """Checked rows, in the user's order.
+
+    Attributes
+    ----------
+    schema : Schema
+    cells : ndarray of shape (n_rows, n_columns)
+        May be the user's own array.
+    counts, weights : ndarray of shape (n_rows,)
+        Each row's repeats, and the relative weight of one repeat.
+    low, high : ndarray of shape (n_columns,)
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        cells: FloatArray,
+        counts: FloatArray,
+        weights: FloatArray,
+        threads: int,
+    ) -> None:
+        self.schema, self.cells, self.threads = schema, frozen(cells), threads
+        self.counts, self.weights = counts, weights
+        self.low, self.high = column_ranges(cells, threads)
+
+    def moved(self, cells: FloatArray) -> "Observations":
+        """Return the same rows in other coordinates."""
+        if cells is self.cells:
+            return self
+        return Observations(self.schema, cells, self.counts, self.weights, self.threads)
+
+    def only(self, is_kept: AnyArray) -> "Observations":
+        """Return some of the rows."""
+        counts, weights = part_of(self.counts, is_kept), part_of(self.weights, is_kept)
+        return Observations(self.schema, self.cells[is_kept], counts, weights, self.threads)
+
+    @property
+    def masses(self) -> FloatArray:
+        """Each row's share of all the weight."""
+        masses = times(self.counts, self.weights)
+        return times(masses, 1 / total_of(masses))
+
+    @property
+    def size(self) -> float:
+        """How many rows of equal weight would give as precise a mean."""
+        is_weighted = self.weights.strides[0]
+        return effective_size(self.counts, self.weights) if is_weighted else total_of(self.counts)
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        """The rows sorted and merged, which is the same whatever their order."""
+        return merged(self.cells, self.counts, self.weights)
+
+    def column(self, at: int) -> Distinct:
+        """Return the distinct values of one column."""
+        return merged(self.cells[:, at, None], self.counts, self.weights)
+
+    def refuse_constant(self, chosen: str, way_out: str, columns: Any = True) -> None:
+        """Raise if there is no spread in these columns from which to choose something."""
+        if total_of(self.counts) == 1:
+            raise ValueError(f"{chosen} cannot be chosen from one row (1 sample). {way_out}")
+        is_whole = (self.low % 1 == 0) & (self.high % 1 == 0)
+        if len(constant := np.flatnonzero(is_constant(self.low, self.high, is_whole) & columns)):
+            raise ValueError(
+                f"Column {self.schema.names[constant[0]]!r} is constant, so {chosen.lower()} "
+                f"cannot be chosen from its spread. {way_out}"
+            )
+        if self.size < 1 + 1e-6:
+            raise ValueError(
+                f"{chosen} cannot be chosen when one row has all the weight. {way_out}"
+            )
+
+
+def read_observations(table: Table, sample_weight: Any, counts: Any, threads: int) -> Observations:
+    """Check a table of numbers. Rows with a gap are left out, with a warning."""
+    refuse_empty(table)
+    kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
+    schema, cells = learn_schema(table, None, kept, may_be_infinite=True)
+    if labeled := [column.name for column in schema.columns if column.kind == "category"]:
+        raise ValueError(
+            f"A density needs numbers or dates, but column {labeled[0]!r} holds categories. "
+            "Leave it out, or fit each category on its own."
+        )
+    if weights.strides[0] and weights.min() < weights.max():
+        # A weight too small to survive this has no effect, but must stay positive.
+        weights = np.maximum(weights / weights.max(), 1e-150)
+    else:
+        weights = np.broadcast_to(1.0, len(cells))
+    repeats = repeats.copy() if repeats.strides[0] else repeats
+    rows = Observations(schema, cells.astype(np.float64, copy=False), repeats, weights, threads)
+    if np.isfinite([rows.low, rows.high]).all():
+        return rows
+    schema.refuse_infinity(cells)
+    names = listed(name for name, low in zip(schema.names, rows.low, strict=True) if low != low)
+    is_complete = np.asarray(~np.isnan(cells).any(axis=1))
+    if not is_complete.any():
+        raise ValueError(f"Every row has a missing value (NaN), in {names}; none is left to fit.")
+    warn(
+        f"Left out {repeats[~is_complete].sum():,.0f} of {total_of(repeats):,.0f} rows, which have "
+        f"a missing value in {names}."
+    )
+    return rows.only(is_complete)
