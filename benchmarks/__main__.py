@@ -3,17 +3,18 @@
 import argparse
 import sys
 
-from benchmarks import accuracy, memory, neighbors, racing, startup, tuning
+from benchmarks import accuracy, densities, memory, mixtures, neighbors, racing, startup, tuning
 
 if __name__ == "__main__":
     parts = {
         "races": lambda: racing.run(
-            [race for race in neighbors.RACES if options.only in race.name]
+            [race for race in neighbors.RACES + densities.RACES if options.only in race.name]
         ),
         "startup": startup.run,
         "tuning": tuning.run,
         "memory": memory.run,
         "accuracy": accuracy.run,
+        "mixtures": mixtures.run,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(

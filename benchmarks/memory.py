@@ -25,12 +25,16 @@ def _regress(X: Any, Q: Any, y: Any) -> list[Any]:
     return [lm.KNNRegressor().fit(X, y).predict(Q)]
 
 
+def _density(X: Any, Q: Any) -> list[Any]:
+    return [lm.KernelDensity().fit(X).pdf(Q)]
+
+
 def _measure(
     job: Callable[..., list[Any]], n_columns: int, n_rows: int
 ) -> tuple[float, float, float]:
     random = np.random.default_rng(0)
     data = [random.normal(size=(size, n_columns)) for size in (n_rows, n_rows * _QUERIES // _ROWS)]
-    if job is not _search:
+    if job in (_classify, _regress):
         y = random.normal(size=n_rows)
         y += data[0][:, 0]
         y += data[0][:, 1]
@@ -49,17 +53,18 @@ def run() -> bool:
     print("| Job, on 5,000,000 rows and 500,000 queries | Time | Peak MB | Allowed MB |")
     print("|---|--:|--:|--:|")
     passed = True
-    for name, job in [
-        ("`NeighborIndex`, k = 10", _search),
-        ("`KNNClassifier()`", _classify),
-        ("`KNNRegressor()`", _regress),
+    for name, job, widths in [
+        ("`NeighborIndex`, k = 10", _search, (3, 8)),
+        ("`KNNClassifier()`", _classify, (3, 8)),
+        ("`KNNRegressor()`", _regress, (3, 8)),
+        ("`KernelDensity()`", _density, (1, 2, 3)),
     ]:
-        in_new_process(_measure, job, 3, 10_000)  # Leaves the compiled code in the cache.
-        for n_columns in (3, 8):
+        for n_columns in widths:
+            in_new_process(_measure, job, n_columns, 10_000)  # Leaves compiled code in the cache.
             seconds, peak, allowed = in_new_process(_measure, job, n_columns, _ROWS)
             passed &= peak <= allowed
             print(
-                f"| {name}; {n_columns} columns | {duration(seconds)} "
+                f"| {name}; {n_columns} column{'s' * (n_columns > 1)} | {duration(seconds)} "
                 f"| {peak:.0f}{' OVER' * (peak > allowed)} | {allowed:.0f} |",
                 flush=True,
             )

@@ -1,17 +1,13 @@
 """The races for search, tuning and prediction."""
 
-import shutil
-import subprocess
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import localmethods as lm
 from benchmarks import datasets
-from benchmarks.racing import MissingPeerError, Race, Timed
+from benchmarks.racing import Race, Timed, run_r
 
 _GOWER_IN_R = """
 rows <- read.csv("rows.csv", stringsAsFactors = TRUE)
@@ -110,14 +106,7 @@ def gower(table: Any) -> Any:
 
 
 def gower_in_r(table: Any) -> Timed:
-    if not shutil.which("Rscript"):
-        raise MissingPeerError("install Debian's r-cran-gower")
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(Path(folder, "rows.csv"), index=False)
-        Path(folder, "race.R").write_text(_GOWER_IN_R)
-        numbers = np.array(
-            subprocess.check_output(["Rscript", "race.R"], cwd=folder).split(), float
-        )
+    numbers = run_r(_GOWER_IN_R, {"rows.csv": table.to_csv(index=False).encode()})
     return Timed(numbers[0], numbers[1:].reshape(-1, 5))
 
 

@@ -1,11 +1,16 @@
 """Runs each side of a race in a process of its own, and prints the outcome."""
 
 import multiprocessing
+import shutil
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 _SECONDS_OF_REPEATS = 2.0
 _MOST_REPEATS = 2000
@@ -32,6 +37,16 @@ class Race(NamedTuple):
     ours: Callable[..., Any]
     theirs: Callable[..., Any]
     check: Callable[[Any, Any], bool]
+
+
+def run_r(script: str, files: dict[str, bytes]) -> Any:
+    """Run R beside these files, and return the numbers that it prints."""
+    if not shutil.which("Rscript"):
+        raise MissingPeerError("install R")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in (files | {"race.R": script.encode()}).items():
+            Path(folder, name).write_bytes(content)
+        return np.array(subprocess.check_output(["Rscript", "race.R"], cwd=folder).split(), float)
 
 
 def peak_megabytes() -> float:

@@ -131,7 +131,6 @@ def test_a_grid_search_can_choose_the_bandwidth():
     [lm.KernelDensity(), lm.Histogram(), lm.KNNDensity()],
     expected_failed_checks=lambda model: {
         "check_fit1d": "a flat array is one column",
-        "check_fit2d_predict1d": "a flat array is one row",
     },
 )
 def test_scikit_learn_checks(estimator, check):

@@ -139,7 +139,9 @@ def test_folding_sums_over_every_image(kernel, h, is_tilted):
         for around in range(-7, 8)
     ]
     with np.errstate(divide="ignore"):
-        assert_allclose(model.logpdf(Q + [0, 3]), logsumexp(images, axis=0), rtol=1e-11, atol=1e-6)
+        assert_allclose(
+            model.logpdf(np.add(Q, [0, 3])), logsumexp(images, axis=0), rtol=1e-11, atol=1e-6
+        )
 
 
 def test_many_bounded_columns_are_folded_one_by_one():

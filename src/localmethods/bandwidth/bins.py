@@ -6,7 +6,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.bandwidth.lines import Line
-from localmethods.bandwidth.plug_in import two_stage_functional
+from localmethods.bandwidth.plug_in import two_stage_roughness
 from localmethods.bandwidth.safe import closed_up, untied
 
 RULES = ("auto", "sturges", "scott", "fd", "wand", "cv")
@@ -89,7 +89,7 @@ def _freedman_diaconis(line: Line) -> float:
 
 
 def _wand(line: Line) -> float:
-    slope = max(-two_stage_functional(line, 2), 1e-30)
+    slope = two_stage_roughness(line, 2)
     return float(line.scale() * (6 / (slope * line.size)) ** (1 / 3))
 
 

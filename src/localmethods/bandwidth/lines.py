@@ -15,6 +15,7 @@ from localmethods.tables.observations import Distinct
 
 NORMAL_IQR = 1.349
 _REACH = 9
+_LEAST_NOISE = 0.01
 _OPEN = Fold()
 
 
@@ -117,9 +118,13 @@ class Pairs:
         # The steps are powers of 4 times this, so that a fold's images fall on the lattice.
         self._base = line.fold.width / unit if line.fold.width < math.inf else 1.0
 
-    def functional(self, order: int, width: float) -> float:
-        """Return `Lags.functional`, the estimate of ∫ f f⁽ʳ⁾ with this pilot bandwidth."""
-        return self.near(width).functional(order, width)
+    def roughness(self, order: int, width: float) -> float:
+        """Estimate the integrated square of the density's derivative of half this order."""
+        # A kernel longer than a folded column is flat on it.
+        width = min(width, self.line.fold.width / self.unit)
+        # Evenly spaced values on a folded column give only rounding, where any sample gives more.
+        least = _LEAST_NOISE * abs(Lags.at_zero(order, width)) / self.line.size
+        return max(abs(self.near(width).functional(order, width)), least)
 
     def near(self, width: float) -> Lags:
         """Return the lags on the lattice that serves this width."""

@@ -14,11 +14,10 @@ OVERSMOOTHED = 1.144
 
 _STRIDE = 1.3
 _SMALLEST = 1e-9
-_TINY = 1e-30
 
 
 def _best_for(curvature: float, size: float) -> float:
-    return float((GAUSSIAN_ROUGHNESS / (size * max(curvature, _TINY))) ** 0.2)
+    return float((GAUSSIAN_ROUGHNESS / (size * curvature)) ** 0.2)
 
 
 def _largest_root(
@@ -44,19 +43,17 @@ class _Pilots:
 
     def __init__(self, line: Line) -> None:
         self.pairs, self.size = Pairs(line, line.scale()), line.size
-        self.third = max(-self.estimate(6, 1.23 * self.size ** (-1 / 9)), _TINY)
+        self.third = self.estimate(6, 1.23 * self.size ** (-1 / 9))
 
     def estimate(self, order: int, width: float) -> float:
-        # Beyond the length of a folded column, a kernel is flat.
-        width = min(width, self.pairs.line.fold.width / self.pairs.unit)
-        return self.pairs.functional(order, width) * self.size / (self.size - 1)
+        return self.pairs.roughness(order, width) * self.size / (self.size - 1)
 
 
 def sheather_jones(line: Line, least: float = 0.0) -> float:
     """Return the bandwidth that solves Sheather and Jones's equation, or ``least`` if more."""
     pilots = _Pilots(line)
     size, unit = pilots.size, pilots.pairs.unit
-    second = max(pilots.estimate(4, 1.24 * size ** (-1 / 7)), _TINY)
+    second = pilots.estimate(4, 1.24 * size ** (-1 / 7))
     factor = 1.357 * (second / pilots.third) ** (1 / 7)
     start = OVERSMOOTHED * size**-0.2
     most = max(100 * start if line.fold.is_open else 2 * start * line.sd / unit, least / unit)
@@ -80,29 +77,27 @@ def _limited(line: Line, width: float) -> float:
     return width if line.fold.is_open else min(width, 2 * OVERSMOOTHED * line.sd * line.size**-0.2)
 
 
-def two_stage_functional(line: Line, order: int) -> float:
-    """Return ∫ f f⁽ʳ⁾ in units of the line's scale, by Wand and Jones's two pilot stages."""
+def two_stage_roughness(line: Line, order: int) -> float:
+    """Return `Pairs.roughness` in units of the line's scale, by Wand and Jones's two stages."""
     pairs = Pairs(line, line.scale())
-    functional = Lags.at_zero(order + 4, math.sqrt(2))
+    roughness = Lags.at_zero(order + 4, math.sqrt(2))
     for stage in (order + 2, order):
-        ratio = 2 * Lags.at_zero(stage, 1.0) / (max(abs(functional), _TINY) * line.size)
-        pilot = min(abs(ratio) ** (1 / (stage + 3)), line.fold.width / pairs.unit)
-        functional = pairs.functional(stage, pilot)
-    return functional
+        ratio = 2 * Lags.at_zero(stage, 1.0) / (roughness * line.size)
+        roughness = pairs.roughness(stage, abs(ratio) ** (1 / (stage + 3)))
+    return roughness
 
 
 def wand_jones(line: Line) -> float:
     """Return the plug-in bandwidth that Duong and Hazelton's matrix reduces to in one column."""
-    return _limited(line, line.scale() * _best_for(two_stage_functional(line, 4), line.size))
+    return _limited(line, line.scale() * _best_for(two_stage_roughness(line, 4), line.size))
 
 
 def improved_sheather_jones(line: Line) -> float:
     """Return Botev, Grotowski and Kroese's fixed point, which assumes no normal pilot."""
     pairs, size = Pairs(line, line.scale()), line.size
-    widest = min(1e3, line.fold.width / pairs.unit)
 
     def norm(derivative: int, time: float) -> float:
-        return max(abs(pairs.functional(2 * derivative, min(math.sqrt(2 * time), widest))), _TINY)
+        return pairs.roughness(2 * derivative, math.sqrt(2 * time))
 
     def proposal(width: float) -> float:
         above = norm(7, width * width)

@@ -106,7 +106,7 @@ class Histogram(Density):
             scratch.fill(0.0)
             count_rows(cells, weights, stride, edges, scratch, table)
 
-        table = tally(add, rows.cells, weights, math.prod(sizes - 1) + 1, rows.threads)
+        table = tally(add, rows.cells, weights, int(np.prod(sizes - 1)) + 1, rows.threads)
         return table[:-1].reshape(sizes - 1)
 
     def _count_occupied(self, rows: Observations, weights: FloatArray) -> FloatArray:

@@ -99,7 +99,7 @@ def _write_window(kernel: Any, lattice: Lattice, window: Window, column: int, va
     place, size = _place(lattice, column, value), window.sizes[column]
     first = min(max(np.ceil(place - 0.5 * size), 0.0), lattice.sizes[column] - size)
     gaps = (load(window.lane_numbers, 0) + (first - place)) * window.gaps[column]
-    store(window.heights, column * WIDTH, kernel.height(kernel.include(kernel.start(), gaps), 0.0))
+    store(window.heights, column * WIDTH, kernel.value(kernel.include(kernel.neutral(), gaps), 0.0))
     return int(first)
 
 

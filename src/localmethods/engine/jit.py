@@ -7,6 +7,7 @@ reference counting, which otherwise dominates loops that hand arrays to small fu
 import contextlib
 import functools
 import hashlib
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -26,7 +27,7 @@ _SOURCE_HASH = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:12]
 
-_method_names: set[str] = set()
+_parameters: dict[str, list[str]] = {}
 
 
 def compiled(function: Function) -> Function:
@@ -50,12 +51,15 @@ def record(cls: Record) -> Record:
 
     Each call is resolved at compile time from the tuple's class, so one loop serves many metrics
     and rules at the speed of a hand-written one, and can still be cached. Methods that share a
-    name must take the same parameters.
+    name must take the same parameters, and a method's name hides any tuple's field of that name.
     """
     for name, member in vars(cls).items():
-        if callable(member) and not name.startswith("_") and name not in _method_names:
-            _method_names.add(name)
-            _resolve_by_class(member)
+        if callable(member) and not name.startswith("_"):
+            parameters = list(inspect.signature(member).parameters)
+            if name not in _parameters:
+                _resolve_by_class(member)
+            if _parameters.setdefault(name, parameters) != parameters:
+                raise TypeError(f"{cls.__name__}.{name} must take {_parameters[name]}.")
     return cls
 
 

@@ -1,7 +1,7 @@
 """Kernels as small steps on lanes, for the kernel sum.
 
 A kernel takes in one *gap* for each column (``include``), and gives the height of their product
-(``height``) times 2 to the power ``shift``. Its ``depth`` is the shift that would bring that height
+(``value``) times 2 to the power ``shift``. Its ``depth`` is the shift that would bring that height
 near 1, so that a sum far out in the tail need not underflow.
 
 For a box it gives the gaps at which it is highest and lowest (``extremes``), and a bound on the
@@ -102,7 +102,7 @@ class Gaussian(NamedTuple):
     absent: float = np.inf
     """The total of a row that is left out."""
 
-    def start(self) -> Lanes:
+    def neutral(self) -> Lanes:
         return filled(0.0)
 
     def include(self, so_far: Lanes, gap: Lanes) -> Lanes:
@@ -111,7 +111,7 @@ class Gaussian(NamedTuple):
     def depth(self, included: Lanes) -> Lanes:
         return included
 
-    def height(self, included: Lanes, shift: Lanes) -> Lanes:
+    def value(self, included: Lanes, shift: Lanes) -> Lanes:
         return exp2(shift - included)
 
     def extremes(self, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
@@ -129,7 +129,7 @@ class GaussianIntegral(NamedTuple):
     """A polynomial for the lower tail over the Gaussian, in (a − c) / (a + c), times a + c."""
     absent: float = 0.0
 
-    def start(self) -> Lanes:
+    def neutral(self) -> Lanes:
         return filled(1.0)
 
     def include(self, so_far: Lanes, gap: Lanes) -> Lanes:
@@ -142,7 +142,7 @@ class GaussianIntegral(NamedTuple):
     def depth(self, included: Lanes) -> Lanes:
         return filled(0.0)
 
-    def height(self, included: Lanes, shift: Lanes) -> Lanes:
+    def value(self, included: Lanes, shift: Lanes) -> Lanes:
         return included
 
     def extremes(self, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
@@ -168,7 +168,7 @@ class Compact(NamedTuple):
     """For a cosine, which is only close to a polynomial of low degree."""
     absent: float = 0.0
 
-    def start(self) -> Lanes:
+    def neutral(self) -> Lanes:
         return filled(1.0)
 
     def include(self, so_far: Lanes, gap: Lanes) -> Lanes:
@@ -181,7 +181,7 @@ class Compact(NamedTuple):
     def depth(self, included: Lanes) -> Lanes:
         return filled(0.0)
 
-    def height(self, included: Lanes, shift: Lanes) -> Lanes:
+    def value(self, included: Lanes, shift: Lanes) -> Lanes:
         return included
 
     def extremes(self, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
@@ -190,5 +190,5 @@ class Compact(NamedTuple):
         return _nearest(low, high), maximum(high, 0.0 - low)
 
     def misfit(self, low: Lanes, high: Lanes) -> Lanes:
-        highest = self.include(self.start(), self.extremes(low, high)[0])
+        highest = self.include(self.neutral(), self.extremes(low, high)[0])
         return _compact_misfit(self, low, high, highest)

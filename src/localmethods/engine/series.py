@@ -143,10 +143,10 @@ def write_heights(
 ) -> None:
     """Write a kernel at the Chebyshev points of one side, shifted by its least depth there."""
     highest, _ = kernel.extremes(middle - radius, middle + radius)
-    shift = kernel.depth(kernel.include(kernel.start(), highest))
+    shift = kernel.depth(kernel.include(kernel.neutral(), highest))
     for at in range(len(nodes)):
         gap = multiply_add(radius, -nodes[at], middle)
-        store(heights, at * WIDTH, kernel.height(kernel.include(kernel.start(), gap), shift))
+        store(heights, at * WIDTH, kernel.value(kernel.include(kernel.neutral(), gap), shift))
 
 
 @inlined

@@ -110,7 +110,7 @@ def _write_terms(
     for row in range(start, stop, 4):
         a, b = np.uint64(row), np.uint64(min(row + 1, stop - 1))
         c, d = np.uint64(min(row + 2, stop - 1)), np.uint64(min(row + 3, stop - 1))
-        at_a = at_b = at_c = at_d = kernel.start()
+        at_a = at_b = at_c = at_d = kernel.neutral()
         for column in range(points.shape[1]):
             query = load(group.points, column * WIDTH)
             by_a = by_b = by_c = by_d = load(group.factors, column * WIDTH)
@@ -153,7 +153,7 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
             for row in range(size):
                 term = load(terms, row * WIDTH)
                 if target == 0:
-                    term = kernel.height(term, shifts)
+                    term = kernel.value(term, shifts)
                     store(terms, row * WIDTH, term)
                 weight = sources.weights[np.uint64((start + row) * sources.stride), target]
                 sums = multiply_add(term, weight, sums)
@@ -176,7 +176,7 @@ def _bounds(
     kernel: Any, boxes: Boxes, group: Queries, box: int, scratch: Scratch
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return the kernel's least and greatest height in a box, and the factor for its series."""
-    near = far = kernel.start()
+    near = far = kernel.neutral()
     for column in range(len(group.points)):
         low, high = _gaps(boxes, group, box, column)
         highest, lowest = kernel.extremes(low, high)
@@ -184,7 +184,7 @@ def _bounds(
     shifts = _lower_shifts(group, scratch, kernel.depth(far))
     # Capped, the greatest height is still too great for the box to be settled.
     capped = minimum(shifts, kernel.depth(near) + 900.0)
-    return kernel.height(far, shifts), kernel.height(near, capped), capped - kernel.depth(near)
+    return kernel.value(far, shifts), kernel.value(near, capped), capped - kernel.depth(near)
 
 
 @inlined

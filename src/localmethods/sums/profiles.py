@@ -78,7 +78,8 @@ class OwnFunction:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         try:
-            self.takes_arrays = np.shape(function(np.array([0.0, 0.5]))) == (2,)
+            with np.errstate(all="ignore"):
+                self.takes_arrays = np.shape(function(np.array([0.0, 0.5]))) == (2,)
         except (TypeError, ValueError):
             self.takes_arrays = False
 
