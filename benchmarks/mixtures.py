@@ -1,4 +1,4 @@
-"""The integrated squared error of default bandwidths on Marron and Wand's (1992) normal mixtures."""
+"""The integrated squared error of default bandwidths on Marron and Wand's (1992) mixtures."""
 
 from typing import Any
 

@@ -131,7 +131,8 @@ def test_no_accident_changes_a_bandwidth(method, X):
 def test_sampled_rows_do_not_depend_on_their_order_or_units():
     X = naive.points("clustered", 20_000, 2, 0)
     units, expected = np.array([1e-6, 1e5]), lm.select_bandwidth(X)
-    assert_allclose(lm.select_bandwidth(X[::-1] * units), expected * np.outer(units, units), 1e-7)
+    found = lm.select_bandwidth(X[::-1] * units) / np.outer(units, units)
+    assert_allclose(np.linalg.solve(expected, found), np.eye(2), atol=1e-7)
 
 
 def test_auto_does_not_collapse_on_rounded_values():

@@ -1,5 +1,7 @@
 """Every way of summing is within ``rtol`` of the definition."""
 
+from unittest import mock
+
 import naive
 import naive_density
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 import localmethods as lm
+from localmethods.sums import boxes
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import KernelSums
 
@@ -102,6 +105,21 @@ def test_series_are_used_on_dense_rows_and_threads_change_nothing(kernel, n_colu
     assert len(sums._tree._latest[1].weights)
     assert_within(logs[:100], sums.at(Q[:100], 0).logs, 1e-6)
     assert_array_equal(KernelSums(X, weights, spread, 1).at(Q, 1e-6).logs, logs)
+
+
+@given(KERNELS, SHAPES, st.integers(1, 3), st.booleans(), st.integers(0, 999))
+def test_a_table_too_large_to_copy_gives_the_same_sums(kernel, shape, n_columns, is_tilted, seed):
+    X, weights, Q, bandwidth = problem(shape, n_columns, seed)
+    X[3] = 1e60
+    if is_tilted:
+        bandwidth = np.outer(bandwidth, bandwidth) * (np.eye(n_columns) + 1)
+    copied, fetched = (
+        KernelSums(X, weights, Spread(lm.Kernel(kernel), bandwidth), 2) for _ in "ab"
+    )
+    with mock.patch.object(boxes, "_COPIED_NUMBERS", 0):
+        logs = fetched.at(Q, 1e-6).logs
+    assert bool(len(fetched._tree.sources.order)) == (n_columns < 3)
+    assert_within(logs, copied.at(Q, 0).logs, 1e-6)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "biweight"])

@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 
 from localmethods.bandwidth.lines import Lags, Line, Pairs
 from localmethods.bandwidth.plug_in import GAUSSIAN_ROUGHNESS, OVERSMOOTHED
-from localmethods.tables.observations import times, total_of
+from localmethods.tables.observations import total_of
 from localmethods.tables.schema import warn
 
 Criterion = Callable[[Lags, float, float], float]
@@ -44,7 +44,7 @@ def _largest_minimizer(line: Line, criterion: Criterion, name: str) -> float:
     pairs = Pairs(line, unit, 32 if len(line.values) < 10_000 else 12, _ROOT_TWO * _STRIDE**2)
     most = OVERSMOOTHED * size**-0.2
     # With this many tied pairs, the unbiased criterion falls for ever as the bandwidth shrinks.
-    has_ties = total_of(times(line.masses, line.masses)) * size > 1.5
+    has_ties = total_of(line.masses, line.masses) * size > 1.5
     least = most * (0.1 if has_ties else 1e-5)
     widths = np.geomspace(most, least, math.ceil(math.log(most / least, _STRIDE))).tolist()
     for at, width in enumerate(widths):

@@ -15,7 +15,7 @@ from localmethods.tables.observations import Distinct, Observations, merged
 
 _PLUG_IN_COLUMNS = 3
 _MATRIX_COLUMNS = 50
-_SAMPLE_ROWS = 6000
+_SAMPLE_ROWS = 5000
 _ROUNDS = 10
 _TRIMMED = 0.02
 _SHAPE_NOISE = 8

@@ -24,15 +24,20 @@ class Line:
 
     Attributes
     ----------
-    values, masses : ndarray
-        The distinct values, ascending, and their shares of the weight.
+    values : ndarray
+        The distinct values, ascending.
     size : float
         The effective number of rows.
     """
 
     def __init__(self, distinct: Distinct, fold: Fold = _OPEN) -> None:
         self.distinct, self.fold = distinct, fold
-        self.values, self.masses, self.size = distinct.points[:, 0], distinct.masses, distinct.size
+        self.values, self.size = distinct.points[:, 0], distinct.size
+
+    @cached_property
+    def masses(self) -> FloatArray:
+        """Each value's share of the weight."""
+        return self.distinct.masses
 
     @cached_property
     def sd(self) -> float:

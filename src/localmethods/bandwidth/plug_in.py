@@ -20,6 +20,11 @@ def _best_for(curvature: float, size: float) -> float:
     return float((GAUSSIAN_ROUGHNESS / (size * curvature)) ** 0.2)
 
 
+def _excess(width: float, proposal: Callable[[float], float]) -> float:
+    # Not a closure: SciPy leaves its function in a cycle, which would hold on to all the rows.
+    return proposal(width) - width
+
+
 def _largest_root(
     proposal: Callable[[float], float], start: float, least: float, most: float
 ) -> float:
@@ -33,7 +38,7 @@ def _largest_root(
         if after == width:
             break
         if ((proposed := proposal(after)) > after) != goes_up:
-            return float(brentq(lambda h: proposal(h) - h, width, after, xtol=1e-13 * after))
+            return float(brentq(_excess, width, after, (proposal,), xtol=1e-13 * after))
         width = after
     return width
 

@@ -17,6 +17,7 @@ ROUNDING_FLOOR = 0.6
 _POINT_MASSES = 3
 _CHANCE_COPIES = 4.0
 _FREQUENT_SHARE = 0.8
+_GAPS_SEEN = 10_000
 _FEW_ROWS = 10
 _WIDEST_GAP = 10
 
@@ -48,22 +49,28 @@ def untied(line: Line) -> Untied:
     tied, n_single = counts[is_tied], len(counts) - np.count_nonzero(is_tied)
     most = np.inf
     if len(counts) > _POINT_MASSES:
-        most = 2 * np.sort(np.append(tied, np.ones(1 + _POINT_MASSES)))[-1 - _POINT_MASSES]
-    tied = np.minimum(tied, most)
+        most = 2 * (np.sort(tied)[-1 - _POINT_MASSES] if len(tied) > _POINT_MASSES else 1.0)
+    np.minimum(tied, most, out=tied)
     total = tied.sum() + n_single
     if len(tied) < 2 or tied.sum() <= total / 2:
         return Untied(_capped(line, _CHANCE_COPIES), 0.0, False)
-    descending = np.sort(tied)[::-1]
-    last = np.searchsorted(np.cumsum(descending), _FREQUENT_SHARE * total).clip(1, len(tied) - 1)
-    is_frequent = tied >= descending[last]
+    is_frequent = tied >= _least_frequent(tied, _FREQUENT_SHARE * total)
     step, is_regular = _usual_gap(line.values[is_tied][is_frequent], tied[is_frequent])
     line = _capped(line, most)
     # Repeats of values that are not rounded, as in a price list, tell no more than one row each.
     return Untied(line if is_regular else Line(line.distinct.once(), line.fold), step, is_regular)
 
 
+def _least_frequent(counts: FloatArray, rows: float) -> float:
+    """Return the least count among the commonest values, two or more, that hold so many rows."""
+    descending = np.sort(counts)[::-1]
+    return float(descending[np.searchsorted(np.cumsum(descending), rows).clip(1, len(counts) - 1)])
+
+
 def _usual_gap(values: FloatArray, counts: FloatArray) -> tuple[float, bool]:
-    gaps, weights = np.diff(values), np.minimum(counts[1:], counts[:-1])
+    stride = len(values) // _GAPS_SEEN + 1
+    gaps = values[1::stride] - values[:-1:stride]
+    weights = np.minimum(counts[1::stride], counts[:-1:stride])
     order = np.argsort(gaps)
     step = gaps[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]]
     multiples = gaps / step

@@ -73,7 +73,7 @@ def select_bandwidth(
     >>> round(select_bandwidth([1.0, 2.0, 2.5, 4.0, 7.0], "silverman"), 4)
     0.9736
     """
-    rows = read_observations(Table(X), sample_weight, counts, thread_count(n_jobs))
+    rows = read_observations(Table(X), sample_weight, counts, thread_count(n_jobs)).complete()
     chosen = select(rows, method, Kernel(kernel), [Fold()] * rows.cells.shape[1])
     return chosen.item() if chosen.size == 1 else chosen
 

@@ -25,7 +25,7 @@ class Density(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
 
     @abstractmethod
     def _learn(self, rows: Observations) -> None:
-        """Fit to checked rows, whose cells may be the user's own array."""
+        """Fit to rows that may have gaps, and whose cells may be the user's own array."""
 
     @abstractmethod
     def _log_density(self, cells: FloatArray) -> FloatArray:

@@ -23,6 +23,7 @@ MOST_EDGES = 10**7
 """The most bins that the user may ask for in one column."""
 
 _MOST_DENSE_BINS = 2**22
+_NO_ROWS = "No row lies within the histogram's limits or edges."
 
 
 class Histogram(Density):
@@ -78,45 +79,60 @@ class Histogram(Density):
         ends = np.array(
             [read_ends(*each, "limits") for each in zip(limits, schema.columns, strict=True)]
         )
+        # With its edges given, counting shows whether any row has a gap, which saves a pass.
+        is_given = all(
+            not is_single(each) or (isinstance(each, Integral) and np.isfinite(pair).all())
+            for each, pair in zip(bins, ends, strict=True)
+        )
+        rows = rows if is_given else rows.complete()
         self._edges = [_read_edges(rows, at, bins[at], ends) for at in range(n_columns)]
-        weights = rows.weights
-        if weights.strides[0]:
-            weights = weights * (total_of(rows.counts) / (rows.counts @ weights))
-        weights = times(rows.counts, weights)
-        is_dense = math.prod(len(edges) - 1 for edges in self._edges) <= _MOST_DENSE_BINS
         self._occupied: FloatArray | None = None
-        self.counts_ = (self._count if is_dense else self._count_occupied)(rows, weights)
+        self.counts_, has_others = self._count(rows, _row_weights(rows))
+        if has_others:
+            if (complete := rows.complete()) is not rows:
+                self.counts_, has_others = self._count(complete, _row_weights(complete))
+            if not self.counts_.any():
+                raise ValueError(_NO_ROWS)
+            if has_others:
+                total = total_of(complete.counts)
+                warn(
+                    f"Left out {total - self.counts_.sum():,.0f} of {total:,.0f} rows, which lie "
+                    "beyond the limits or edges."
+                )
         self._total = float(self.counts_.sum())
-        firsts, lasts = ([edges[end] for edges in self._edges] for end in (0, -1))
-        if (rows.low < firsts).any() or (rows.high > lasts).any():
-            _report_outside(total_of(weights) - self._total, total_of(weights), self._total)
         shown = [
             column.between(edges.copy())
             for column, edges in zip(schema.columns, self._edges, strict=True)
         ]
         self.edges_ = shown[0] if n_columns == 1 else shown
 
-    def _count(self, rows: Observations, weights: FloatArray) -> FloatArray:
+    def _count(self, rows: Observations, weights: FloatArray) -> tuple[FloatArray, bool]:
+        """Return the weight in each bin, and whether any row is in none."""
         sizes = np.array([len(edges) for edges in self._edges])
+        n_bins = math.prod((sizes - 1).tolist())
+        if n_bins > _MOST_DENSE_BINS:
+            return self._count_occupied(rows, weights)
         steps = np.array([_even_step(edges) for edges in self._edges])
         edges = Edges(np.concatenate(self._edges), offsets(sizes), steps)
+        copies = 8 if n_bins < 2**11 else 1
 
         def add(cells: FloatArray, weights: FloatArray, stride: int, table: FloatArray) -> None:
-            scratch = aligned(2, BLOCK)
-            scratch.fill(0.0)
-            count_rows(cells, weights, stride, edges, scratch, table)
+            scratch = aligned(3, BLOCK)
+            scratch[:] = np.arange(BLOCK) % copies
+            count_rows(cells, weights, stride, edges, scratch, table.reshape(-1, copies))
 
-        table = tally(add, rows.cells, weights, int(np.prod(sizes - 1)) + 1, rows.threads)
-        return table[:-1].reshape(sizes - 1)
+        table = tally(add, rows.cells, weights, (n_bins + 1) * copies, rows.threads)
+        totals = table.reshape(-1, copies).sum(axis=1)
+        return totals[:-1].reshape(sizes - 1), bool(totals[-1])
 
-    def _count_occupied(self, rows: Observations, weights: FloatArray) -> FloatArray:
+    def _count_occupied(self, rows: Observations, weights: FloatArray) -> tuple[FloatArray, bool]:
         bins = self._bins_of(rows.cells)
         is_inside = (bins >= 0).all(axis=1)
         if not is_inside.any():
-            return np.zeros(0)
+            return np.zeros(0), True
         found = merged(bins[is_inside], weights[is_inside], np.broadcast_to(1.0, is_inside.sum()))
         self._occupied = found.points
-        return np.array(found.counts)
+        return np.array(found.counts), not is_inside.all()
 
     @property
     def occupied_(self) -> IntArray:
@@ -171,10 +187,12 @@ def _even_step(edges: FloatArray) -> float:
     return float(step) if is_even and is_clear else 0.0
 
 
-def _report_outside(outside: float, total: float, inside: float) -> None:
-    if not inside:
-        raise ValueError("No row lies within the histogram's limits or edges.")
-    warn(f"Left out {outside:,.0f} of {total:,.0f} rows, which lie beyond the limits or edges.")
+def _row_weights(rows: Observations) -> FloatArray:
+    """Return what each row adds to its bin: its count, times a weight whose mean is 1."""
+    return times(
+        rows.counts,
+        times(rows.weights, total_of(rows.counts) / total_of(rows.counts, rows.weights)),
+    )
 
 
 def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> FloatArray:
@@ -198,15 +216,15 @@ def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> Flo
         rows.refuse_constant(
             "A bin width", "Give the edges, or limits and a number of bins.", is_chosen
         )
-    low, high = np.where(is_fixed, ends[at], [rows.low[at], rows.high[at]]).tolist()
-    if not low < high or low > rows.high[at] or high < rows.low[at]:
-        _report_outside(0, 0, 0)
+    low, high = (
+        ends[at] if is_fixed.all() else np.where(is_fixed, ends[at], [rows.low[at], rows.high[at]])
+    ).tolist()
+    if not low < high or (is_rule and (low > rows.high[at] or high < rows.low[at])):
+        raise ValueError(_NO_ROWS)
     if is_rule:
-        edges = edges_by_rule(Line(rows.column(at)), bins, low, high, tuple(is_fixed), len(ends))
-    else:
-        edges = np.linspace(low, high, int(bins) + 1)
-    if is_rule:
-        return np.unique(edges)
+        line = Line(rows.column(at))
+        return np.unique(edges_by_rule(line, bins, low, high, tuple(is_fixed), len(ends)))
+    edges = np.linspace(low, high, int(bins) + 1)
     if not (np.diff(edges) > 0).all():
         raise ValueError(
             f"Column {column.name!r} varies too little for floats to hold {bins} bins."

@@ -112,6 +112,7 @@ class KernelDensity(Density):
             raise ValueError(
                 f"Unknown adaptive form {self.adaptive!r}. Use {listed(FORMS)} or None."
             )
+        rows = rows.complete()
         support = read_support(rows, self.bounds, self.period, vars(self)["transform"])
         given, rows = rows.cells, rows.moved(support.points(rows.cells))
         is_chosen = isinstance(self.bandwidth, str)

@@ -72,6 +72,7 @@ class KNNDensity(Density):
         if self.scale not in ("auto", *SCALES):
             raise ValueError(f"Unknown scale {self.scale!r}. Use {listed(('auto', *SCALES))}.")
         check_metric(self.metric, self.metric_params, Table(rows.cells))
+        rows = rows.complete()
         total = total_of(rows.counts)
         self.n_neighbors_ = read_k(self.n_neighbors, total, min(math.sqrt(total), _MOST_NEIGHBORS))
         self._is_automatic = isinstance(self.n_neighbors, str)

@@ -26,7 +26,7 @@ class Lattice(NamedTuple):
 @inlined
 def shares(offset: Any) -> tuple[Any, Any, Any]:
     """Return the quadratic B-spline's shares for the nearest point and the two beside it."""
-    half = multiply_add(0.5 * offset, offset, 0.125)
+    half = multiply_add(offset * 0.5, offset, 0.125)
     return (
         multiply_add(offset, -0.5, half),
         multiply_add(half, -2.0, 1.0),

@@ -6,7 +6,17 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.lanes import WIDTH, Lanes, filled, load, minimum, rounded, store, where
+from localmethods.engine.lanes import (
+    WIDTH,
+    Lanes,
+    filled,
+    load,
+    minimum,
+    multiply_add,
+    rounded,
+    store,
+    where,
+)
 
 BLOCK = 32 * WIDTH
 
@@ -49,11 +59,12 @@ def count_rows(
     scratch: FloatArray,
     table: FloatArray,
 ) -> None:
-    """Add each row's weight to its bin in a flat table, whose last entry is for rows outside.
+    """Add each row's weight to its bin in a table of shape (bins + 1, copies).
 
-    ``scratch`` has shape (2, ``BLOCK``).
+    The last bin is for rows outside. Rows take the copies in turn, so that a run of rows in one bin
+    need not wait for each other. ``scratch`` has shape (3, ``BLOCK``), and ends in those turns.
     """
-    places, bins = scratch[0], scratch[1]
+    places, bins, turns, flat = scratch[0], scratch[1], load(scratch[2], 0), table.flat
     for start in range(0, len(cells), BLOCK):
         block = cells[start : start + BLOCK]
         for column in range(cells.shape[1]):
@@ -70,6 +81,9 @@ def count_rows(
                 if step:
                     found = _even_bins(found, own, step)
                 before = load(places, at) if column else filled(0.0)
-                store(places, at, minimum(before * (len(own) - 1.0) + found, len(table) - 1.0))
+                found = minimum(multiply_add(before, len(own) - 1.0, found), len(table) - 1.0)
+                if column == cells.shape[1] - 1:
+                    found = multiply_add(found, table.shape[1], turns)
+                store(places, at, found)
         for row in range(len(block)):
-            table[np.uint32(np.int32(places[row]))] += weights[np.uint64((start + row) * stride)]
+            flat[np.uint32(np.int32(places[row]))] += weights[np.uint64((start + row) * stride)]

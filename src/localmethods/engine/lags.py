@@ -3,13 +3,23 @@
 A place on the lattice is a whole number held in a float, so that no outlier can overflow it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.engine.binning import shares
 from localmethods.engine.jit import compiled, inlined
+from localmethods.engine.lanes import (
+    WIDTH,
+    bits,
+    filled,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    total,
+)
 
 
 class Occupied(NamedTuple):
@@ -30,27 +40,44 @@ def _append(out: Occupied, size: int, place: float, parts: tuple[float, float, f
     return size + 3
 
 
+@inlined
+def _position(value: Any, origin: float, rate: float) -> Any:
+    return minimum(maximum((value - origin) * rate, -1e300), 1e300)
+
+
 @compiled
 def bin_sorted(
     values: FloatArray, weights: FloatArray, stride: int, origin: float, rate: float, out: Occupied
 ) -> int:
     """Share each value's weight among three places, and return how many places are used."""
-    size, current = 0, np.nan
-    left = middle = right = 0.0
-    for at in range(len(values)):
-        position = min(max((values[at] - origin) * rate, -1e300), 1e300)
-        place = np.rint(position)
-        if place != current:
-            if at:
-                size = _append(out, size, current, (left, middle, right))
-            current, left, middle, right = place, 0.0, 0.0, 0.0
-        weight, parts = weights[np.uint64(at * stride)], shares(position - place)
-        left, middle, right = (
-            left + weight * parts[0],
-            middle + weight * parts[1],
-            right + weight * parts[2],
-        )
-    return _append(out, size, current, (left, middle, right))
+    size = at = 0
+    while at < len(values):
+        place = np.rint(_position(values[at], origin, rate))
+        left = middle = right = 0.0
+        if (
+            at + WIDTH <= len(values)
+            and _position(values[at + WIDTH - 1], origin, rate) < place + 0.5
+        ):
+            lefts = middles = rights = filled(0.0)
+            while at + WIDTH <= len(values):
+                offsets = _position(load(values, at), origin, rate) - place
+                if bits(offsets > 0.5):
+                    break
+                many, parts = load(weights, at) if stride else filled(weights[0]), shares(offsets)
+                lefts = multiply_add(many, parts[0], lefts)
+                middles = multiply_add(many, parts[1], middles)
+                rights = multiply_add(many, parts[2], rights)
+                at += WIDTH
+            left, middle, right = total(lefts), total(middles), total(rights)
+        while at < len(values):
+            offset = _position(values[at], origin, rate) - place
+            if offset > 0.5:
+                break
+            weight, (a, b, c) = weights[np.uint64(at * stride)], shares(offset)
+            left, middle, right = left + weight * a, middle + weight * b, right + weight * c
+            at += 1
+        size = _append(out, size, place, (left, middle, right))
+    return size
 
 
 @compiled

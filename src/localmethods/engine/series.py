@@ -6,10 +6,13 @@ expansion serves every kernel, and its error is that of the interpolation.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
 from localmethods.engine.kernels import ORDER
 from localmethods.engine.lanes import WIDTH, Lanes, filled, load, multiply_add, store, total
+from localmethods.engine.whitening import Whitening, whiten_row
 
 MOST_COLUMNS = 3
 MOMENT_ROWS = 8 * WIDTH
@@ -24,6 +27,9 @@ class Sources(NamedTuple):
     stride: int
     sharpness: FloatArray
     """What each row's gaps are multiplied by, or nothing."""
+    order: IntArray
+    """Nothing, if row i is ``points[i]``. Otherwise it is ``points[order[i]]``, once whitened."""
+    whitening: Whitening
 
 
 class Boxes(NamedTuple):
@@ -52,6 +58,14 @@ class Series(NamedTuple):
 
 
 @inlined
+def is_fetched(sources: Sources, start: int, size: int, spare: FloatArray) -> bool:
+    """Write the points of a run of rows to ``spare``, unless they already lie side by side."""
+    for row in range(size if len(sources.order) else 0):
+        whiten_row(sources.whitening, sources.points[sources.order[start + row]], spare[row])
+    return len(sources.order) > 0
+
+
+@inlined
 def center_and_radius(boxes: Boxes, box: int, column: int) -> tuple[float, float]:
     """Return the middle of a box's side, and the distance from there to its ends."""
     low, high = boxes.lows[box, column], boxes.highs[box, column]
@@ -60,9 +74,9 @@ def center_and_radius(boxes: Boxes, box: int, column: int) -> tuple[float, float
 
 
 @inlined
-def _write_polynomials(basis: FloatArray, order: int) -> None:
+def _write_polynomials(basis: FloatArray, order: int, size: int) -> None:
     """Given the first two Chebyshev polynomials of some rows, write the others."""
-    for at in range(0, MOMENT_ROWS, WIDTH):
+    for at in range(0, size, WIDTH):
         before, last = load(basis[0], at), load(basis[1], at)
         twice = last + last
         for degree in range(2, order):
@@ -85,56 +99,60 @@ def _add_moments(basis: FloatArray, weights: FloatArray, size: int, moments: Flo
 
 
 @inlined
-def _move_to_nodes(to_nodes: FloatArray, moments: FloatArray, spare: FloatArray) -> None:
-    """Multiply contiguous moments by a matrix along each of their axes."""
-    order, flat, stride = len(to_nodes), moments.flat, 1
-    while stride < moments.size:
-        for outer in range(0, moments.size, stride * order):
+def _move_to_nodes(to_nodes: FloatArray, weights: FloatArray, spare: FloatArray) -> None:
+    """Turn contiguous moments into weights at the nodes, one axis at a time."""
+    order, flat, stride = len(to_nodes), weights.flat, 1
+    while stride < weights.size:
+        for outer in range(0, weights.size, stride * order):
             for first in range(outer, outer + stride):
+                line = filled(0.0)
                 for degree in range(order):
-                    spare[degree] = flat[first + degree * stride]
+                    moment = flat[first + degree * stride]
+                    line = multiply_add(load(to_nodes, degree * WIDTH), moment, line)
+                store(spare, 0, line)
                 for node in range(order):
-                    weight = 0.0
-                    for degree in range(order):
-                        weight = multiply_add(to_nodes[node, degree], spare[degree], weight)
-                    flat[first + node * stride] = weight
+                    flat[first + node * stride] = spare[node]
         stride *= order
 
 
 @compiled
-def find_moments(
+def expand_boxes(
     sources: Sources,
     boxes: Boxes,
     chosen: IntArray,
     to_nodes: FloatArray,
-    moments: FloatArray,
+    expansions: FloatArray,
     scratch: FloatArray,
+    spare: FloatArray,
 ) -> None:
-    """Add up the weighted products of Chebyshev polynomials over the rows of each chosen box.
+    """Write each chosen box's weights, which start at 0, by way of its Chebyshev moments.
 
-    ``scratch`` is ones, of shape (``MOST_COLUMNS`` + 1, ``ORDER``, ``MOMENT_ROWS``).
+    Row k of ``to_nodes`` has, in ``WIDTH`` lanes, what moment k gives each node. ``scratch`` is
+    ones, of shape (``MOST_COLUMNS`` + 1, ``ORDER``, ``MOMENT_ROWS``), and ``spare`` has room for
+    that many points.
     """
-    n_columns = sources.points.shape[1]
+    n_columns, n_sums = sources.points.shape[1], expansions.shape[1]
     weights = scratch[MOST_COLUMNS]
     for slot, box in enumerate(chosen):
         for start in range(boxes.spans[box, 0], boxes.spans[box, 1], MOMENT_ROWS):
             size = min(MOMENT_ROWS, boxes.spans[box, 1] - start)
-            points = sources.points[start : start + size]
+            points = spare if is_fetched(sources, start, size, spare) else sources.points[start:]
             for column in range(n_columns):
                 center, radius = center_and_radius(boxes, box, column)
                 scale = 1.0 / radius if radius > 1e-300 else 0.0
                 basis = scratch[MOST_COLUMNS - n_columns + column]
                 for row in range(size):
                     basis[1, row] = (points[row, column] - center) * scale
-                _write_polynomials(basis, moments.shape[4])
-            for target in range(moments.shape[1]):
+                _write_polynomials(basis, len(to_nodes), size)
+            for target in range(n_sums):
                 for row in range(size):
-                    weights[0, row] = sources.weights[(start + row) * sources.stride, target]
+                    place = np.uint64((start + row) * sources.stride)
+                    weights[0, row] = sources.weights[place, target]
                 for row in range(size, MOMENT_ROWS):
                     weights[0, row] = 0.0
-                _add_moments(scratch, weights, size, moments[slot, target])
-        for target in range(moments.shape[1]):
-            _move_to_nodes(to_nodes, moments[slot, target], weights[0])
+                _add_moments(scratch, weights, size, expansions[slot, target])
+        for target in range(n_sums):
+            _move_to_nodes(to_nodes, expansions[slot, target], weights[0])
 
 
 @inlined

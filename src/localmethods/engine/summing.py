@@ -35,6 +35,7 @@ from localmethods.engine.series import (
     Sources,
     center_and_radius,
     evaluate,
+    is_fetched,
     write_heights,
 )
 
@@ -71,6 +72,7 @@ class Queries(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working space."""
 
+    points: FloatArray
     terms: FloatArray
     heights: FloatArray
     foothold: FloatArray
@@ -78,12 +80,13 @@ class Scratch(NamedTuple):
     stack: IntArray
 
 
-def empty_scratch(depth: int) -> Scratch:
+def empty_scratch(depth: int, n_columns: int) -> Scratch:
     """Return working space for a tree of this many levels."""
     heights = aligned(MOST_COLUMNS, ORDER, WIDTH)
     heights.fill(1.0)
     stack = np.empty((depth + 1) * WIDTH, np.int64)
-    return Scratch(aligned(_BLOCK, WIDTH), heights, aligned(WIDTH), stack)
+    points = np.empty((_BLOCK, n_columns))
+    return Scratch(points, aligned(_BLOCK, WIDTH), heights, aligned(WIDTH), stack)
 
 
 @inlined
@@ -103,13 +106,15 @@ def _lower_shifts(group: Queries, scratch: Scratch, depths: Lanes) -> Lanes:
 
 @inlined
 def _write_terms(
-    kernel: Any, sources: Sources, group: Queries, start: int, stop: int, terms: FloatArray
+    kernel: Any, sources: Sources, group: Queries, start: int, size: int, scratch: Scratch
 ) -> None:
     """Include every column of these rows, four rows at a time so that they share the loads."""
-    points, sharpness = sources.points, sources.sharpness
-    for row in range(start, stop, 4):
-        a, b = np.uint64(row), np.uint64(min(row + 1, stop - 1))
-        c, d = np.uint64(min(row + 2, stop - 1)), np.uint64(min(row + 3, stop - 1))
+    spare, terms = scratch.points, scratch.terms
+    points = spare if is_fetched(sources, start, size, spare) else sources.points[start:]
+    sharpness = sources.sharpness[start : start + size]
+    for row in range(0, size, 4):
+        a, b = np.uint64(row), np.uint64(min(row + 1, size - 1))
+        c, d = np.uint64(min(row + 2, size - 1)), np.uint64(min(row + 3, size - 1))
         at_a = at_b = at_c = at_d = kernel.neutral()
         for column in range(points.shape[1]):
             query = load(group.points, column * WIDTH)
@@ -121,7 +126,7 @@ def _write_terms(
             at_b = kernel.include(at_b, (query - points[b, column]) * by_b)
             at_c = kernel.include(at_c, (query - points[c, column]) * by_c)
             at_d = kernel.include(at_d, (query - points[d, column]) * by_d)
-        place = (row - start) * WIDTH
+        place = row * WIDTH
         store(terms, place, at_a)
         store(terms, place + WIDTH, at_b)
         store(terms, place + 2 * WIDTH, at_c)
@@ -139,7 +144,7 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
     sources, terms = job.sources, scratch.terms
     for start in range(job.boxes.spans[box, 0], job.boxes.spans[box, 1], _BLOCK):
         size = min(_BLOCK, job.boxes.spans[box, 1] - start)
-        _write_terms(kernel, sources, group, start, start + size, terms)
+        _write_terms(kernel, sources, group, start, size, scratch)
         if _holds_own(group, start, start + size):
             for lane in range(WIDTH):
                 if 0 <= group.own_rows[lane] - start < size:

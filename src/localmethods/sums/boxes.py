@@ -1,5 +1,6 @@
 """Arranges the rows of a sum in a tree of boxes, and expands the boxes in series."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,18 +17,28 @@ from localmethods.engine.series import (
     Boxes,
     Series,
     Sources,
-    find_moments,
+    expand_boxes,
 )
 from localmethods.engine.threads import run_chunks
 from localmethods.search.kd_tree import KDTree
+from localmethods.sums.spread import Spread
 
+_COPIED_NUMBERS = 2**21
+_FAR_ROWS = 4096
+_ROWS_AT_ONCE = 2**14
 _SERIES_NUMBERS = 2**21
-"""The most that all expansions together hold, unless the rows hold more."""
+"""The most that all expansions together hold, unless that is little beside the rows."""
 
 
 def no_series(n_boxes: int) -> Series:
     """Return the lack of expansions for so many boxes."""
     return Series(np.full(n_boxes, -1), np.empty(0), np.empty((0, 0, 0, 0, 0)))
+
+
+def _write_rows(out: FloatArray, rows_at: Callable[[slice], FloatArray]) -> None:
+    with np.errstate(over="ignore"):
+        for start in range(0, len(out), _ROWS_AT_ONCE):
+            out[start : start + _ROWS_AT_ONCE] = rows_at(slice(start, start + _ROWS_AT_ONCE))
 
 
 class OneBox:
@@ -56,7 +67,7 @@ class OneBox:
         """Return `arrange` for the rows themselves."""
         return self.arrange(self.sources.points, 1)
 
-    def series(self, order: int, widest: FloatArray, threads: int) -> Series:
+    def series(self, order: int, widest: FloatArray, is_endless: bool, threads: int) -> Series:
         """Return the expansions, of which there are none."""
         return no_series(1)
 
@@ -64,34 +75,49 @@ class OneBox:
 class BoxTree:
     """The rows, sorted into the boxes of a k-d tree.
 
-    ``units`` is the bandwidth, roughly, in each column. The points are sorted in place if they are
-    writable, and copied otherwise.
+    Their points are whitened about ``center``. `arrange_own` needs ``keeps_order``.
     """
 
-    def __init__(self, sources: Sources, units: FloatArray, threads: int) -> None:
-        points = sources.points
-        self._metric = Metric(Numbers(1 / units), Squares())
-        has_series = points.shape[1] <= MOST_COLUMNS
-        shape = Shape(64 if has_series and len(points) < 2**21 else 128, 4)
-        self._tree = KDTree(points, self._metric, threads, shape=shape, has_leaves=False)
-        self.depth = self._tree.depth
-        self._rows = rows = self._tree.tree.rows
-        if points.flags.writeable:
-            for column in points.T:
-                column[:] = column[rows]
-        else:
-            points = _gathered(points, rows)
-        weights = _gathered(sources.weights, rows) if sources.stride else sources.weights
-        sharpness = sources.sharpness[rows] if len(sources.sharpness) else sources.sharpness
-        self.sources = Sources(frozen(points), frozen(weights), sources.stride, frozen(sharpness))
+    def __init__(
+        self, sources: Sources, spread: Spread, center: Any, threads: int, keeps_order: bool
+    ) -> None:
+        points, n_columns = sources.points, sources.points.shape[1]
+        is_large = points.size > _COPIED_NUMBERS
+        # In one or two columns series do the work, so rows are seldom read and not worth a copy.
+        is_copied = not is_large or n_columns > 2
+        is_rounded = is_large and spread.root is not None
+        keys = points
+        if spread.root is not None:
+            keys = np.empty(points.shape, np.float32 if is_rounded else np.float64)
+            _write_rows(keys, lambda part: spread.whiten(points[part], center))
+        leaf_size = 256 if n_columns <= MOST_COLUMNS and spread.kernel.is_gaussian else 96
+        shape = Shape(leaf_size * (2 if len(points) > _COPIED_NUMBERS else 1), 4)
+        self._metric = Metric(Numbers(1 / spread.units), Squares())
+        self._tree = KDTree(keys, self._metric, threads, shape=shape, has_leaves=False)
+        self.depth, rows = self._tree.depth, self._tree.tree.rows
+        self._tree.tree = self._tree.tree._replace(rows=sources.order)
+        self._rows = rows if keeps_order else None
+        if is_copied:
+            del keys
+            keys = np.empty(points.shape)
+            _write_rows(keys, lambda part: spread.whiten(points.take(rows[part], axis=0), center))
+        self.sources = sources._replace(
+            points=frozen(keys) if is_copied else points,
+            order=sources.order if is_copied else rows,
+            weights=frozen(sources.weights[rows]) if sources.stride else sources.weights,
+            sharpness=frozen(sources.sharpness[rows[: len(sources.sharpness)]]),
+        )
         self.boxes = self._boxes()
+        if is_rounded:
+            for ends, outward in (self.boxes.lows, -np.inf), (self.boxes.highs, np.inf):
+                ends[:] = np.nextafter(ends.astype(np.float32), np.float32(outward))
         self._latest: tuple[Any, Series] = (None, no_series(0))
 
     def _boxes(self) -> Boxes:
         tree, sources = self._tree.tree, self.sources
         is_used = np.arange(WIDTH) < tree.sizes[:, None]
         spans = np.column_stack([tree.cuts[:, :-1][is_used], tree.cuts[:, 1:][is_used]])
-        spans = np.vstack([[0, len(self._rows)], spans])
+        spans = np.vstack([[0, len(sources.points)], spans])
         nodes, firsts = np.append(0, tree.children[is_used]), 1 + offsets(tree.sizes)
         children = np.column_stack([firsts[:-1], firsts[1:]]).take(nodes, axis=0, mode="clip")
         children[nodes < 0] = 0
@@ -129,17 +155,21 @@ class BoxTree:
 
     def arrange_own(self) -> tuple[IntArray, IntArray]:
         """Return `arrange` for the rows themselves."""
+        assert self._rows is not None
         return self._rows, np.repeat(self._leaves, np.diff(self.boxes.spans[self._leaves])[:, 0])
 
-    def series(self, order: int, widest: FloatArray, threads: int) -> Series:
-        """Return expansions of the boxes that have many rows and no side over ``widest``."""
+    def series(self, order: int, widest: FloatArray, is_endless: bool, threads: int) -> Series:
+        """Return expansions of the boxes that have many rows and no side over ``widest``.
+
+        A kernel that is not endless needs small boxes too, to come close to where it ends.
+        """
         key, series = self._latest
         if key != (order, widest.tolist()):
-            series = self._expand(order, widest, threads)
+            series = self._expand(order, widest, is_endless, threads)
             self._latest = (order, widest.tolist()), series
         return series
 
-    def _expand(self, order: int, widest: FloatArray, threads: int) -> Series:
+    def _expand(self, order: int, widest: FloatArray, is_endless: bool, threads: int) -> Series:
         boxes, sources = self.boxes, self.sources
         n_columns, n_sums = sources.points.shape[1], sources.weights.shape[1]
         if n_columns > MOST_COLUMNS or len(sources.sharpness) or order < 2:
@@ -147,30 +177,31 @@ class BoxTree:
         with np.errstate(over="ignore"):
             longest = ((boxes.highs - boxes.lows) / widest).max(axis=1)
         sizes = np.diff(boxes.spans)[:, 0]
-        repaid = 2 * order * n_columns + order**n_columns // 16
-        chosen = np.flatnonzero((longest <= 1) & (longest > 0) & (sizes > repaid))
-        room = max(_SERIES_NUMBERS, sources.points.size // 4) // order**n_columns
+        repaid = 4 * order * n_columns + order**n_columns // 8
+        is_useful = (longest <= 1) & (longest > 0) & (sizes > repaid)
+        if is_endless:
+            # Only far queries open a box that is already short, and they can afford some rows.
+            parents = np.flatnonzero(np.diff(boxes.children))
+            parents = parents[np.argsort(boxes.children[parents, 0])]
+            is_opened = np.repeat(longest[parents] > 0.25, np.diff(boxes.children[parents])[:, 0])
+            is_useful[1:] &= is_opened | (sizes[1:] > _FAR_ROWS)
+        chosen = np.flatnonzero(is_useful)
+        room = max(_SERIES_NUMBERS, sources.points.size // 8) // order**n_columns
         chosen = chosen[np.argsort(-sizes[chosen], kind="stable")[:room]]
         sides = (1,) * (MOST_COLUMNS - n_columns) + (order,) * n_columns
         weights = np.zeros((len(chosen), n_sums, *sides))
         nodes = chebpts1(order)
-        to_nodes = chebvander(nodes, order - 1) * np.append(1, np.full(order - 1, 2)) / order
+        to_nodes = np.zeros((order, WIDTH))
+        to_nodes[:, :order] = chebvander(nodes, order - 1).T * (2 / order)
+        to_nodes[0] /= 2
 
         def expand(part: slice) -> None:
             scratch = aligned(MOST_COLUMNS + 1, ORDER, MOMENT_ROWS)
             scratch.fill(1.0)
-            find_moments(sources, boxes, chosen[part], to_nodes, weights[part], scratch)
+            spare = np.empty((MOMENT_ROWS, n_columns))
+            expand_boxes(sources, boxes, chosen[part], to_nodes, weights[part], scratch, spare)
 
         run_chunks(expand, len(chosen), threads if sizes[chosen].sum() > 2**16 else 1, 4)
         slots = np.full(len(sizes), -1)
         slots[chosen] = np.arange(len(chosen))
         return Series(slots, nodes, weights)
-
-
-def _gathered(array: FloatArray, rows: IntArray) -> FloatArray:
-    """Return ``array[rows]``, without NumPy's copy of all the row numbers in 64 bits."""
-    result = np.empty(array.shape)
-    for start in range(0, len(rows), 2**16):
-        part = slice(start, start + 2**16)
-        array.take(rows[part], axis=0, out=result[part], mode="clip")
-    return result

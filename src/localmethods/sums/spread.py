@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray
-from localmethods.engine.threads import serial_blas
+from localmethods.arrays import FloatArray, frozen
+from localmethods.engine.whitening import Whitening, whiten
 from localmethods.sums.kernels import Kernel
 
 _LEAST_VARIANCE_SHARE = 1e-13
@@ -56,6 +56,7 @@ class Spread:
             # Every root gives the same Gaussian. Other kernels are defined by the symmetric one.
             left, _, right = np.linalg.svd(self.root)
             self.root, self._inverse = self.root @ (left @ right).T, left @ right @ self._inverse
+        self._inverse = np.ascontiguousarray(self._inverse)
         self.log_volume += 0.5 * float(np.log(variances).sum())
         self.units = np.ones(len(matrix))
 
@@ -81,11 +82,13 @@ class Spread:
         if self.root is None:
             return points
         result = np.empty(points.shape)
-        with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(points), 2**14):
-                part = slice(start, start + 2**14)
-                np.matmul(points[part] - center, self._inverse.T, out=result[part])
+        whiten(self.whitening(center), frozen(np.ascontiguousarray(points)), result)
         return result
+
+    def whitening(self, center: Any) -> Whitening:
+        """Return `whiten` for the engine."""
+        matrix = np.eye(len(self.widths)) if self.root is None else self._inverse
+        return Whitening(center + 0 * self.widths, matrix)
 
     def color(self, draws: FloatArray) -> FloatArray:
         """Turn draws from the standard kernel into draws from this one."""

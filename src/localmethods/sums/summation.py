@@ -80,9 +80,12 @@ class KernelSums:
         if values is not None:
             columns = np.column_stack([columns, columns * values])
         sharpness = np.empty(0) if scales is None else 1 / scales
-        self._sources = Sources(self.points, *strided(columns), frozen(sharpness))
         # Rotating points that are far from 0 would round their differences away.
         self._center = 0.0 if spread.root is None else np.median(thinned(points, 101), axis=0)
+        whitening = spread.whitening(self._center)
+        self._sources = Sources(
+            self.points, *strided(columns), frozen(sharpness), np.empty(0, np.int32), whitening
+        )
 
     def at(
         self, queries: FloatArray, rtol: float, stretch: Any = 1.0, floors: Any = -np.inf
@@ -109,21 +112,24 @@ class KernelSums:
     def _request(
         self, queries: FloatArray, rtol: float, stretch: Any = 1.0, floors: Any = -np.inf
     ) -> _Request:
-        points = self.spread.whiten(np.ascontiguousarray(queries, np.float64), self._center)
+        points = self._embed(np.ascontiguousarray(queries, np.float64))
         stretch, floors = np.array(stretch, np.float64, ndmin=2), np.array(floors, ndmin=1)
         return _Request(points, stretch, floors, rtol, False, False)
 
-    def _whitened(self) -> Sources:
-        return self._sources._replace(points=self.spread.whiten(self.points, self._center))
+    def _embed(self, points: FloatArray) -> FloatArray:
+        return self.spread.whiten(points, self._center)
 
     @cached_property
     def _one_box(self) -> OneBox:
-        sources = self._whitened()
-        return OneBox(sources._replace(points=frozen(sources.points)))
+        return OneBox(self._sources._replace(points=frozen(self._embed(self.points))))
 
     @cached_property
     def _tree(self) -> BoxTree:
-        return BoxTree(self._whitened(), self.spread.units, self.threads)
+        return BoxTree(self._sources, self.spread, self._center, self.threads, keeps_order=False)
+
+    @cached_property
+    def _own_tree(self) -> BoxTree:
+        return BoxTree(self._sources, self.spread, self._center, self.threads, keeps_order=True)
 
     def _sum(self, request: _Request) -> Sums:
         kernel, (n_rows, n_columns) = self.spread.kernel, self.points.shape
@@ -132,8 +138,10 @@ class KernelSums:
             return self._sum_plainly(request)
         # Building the tree costs about as much as this many queries.
         repaid = 128 if n_columns <= MOST_COLUMNS else 512
-        is_direct = n_rows <= _DIRECT_ROWS or len(request.points) < repaid
-        return self._sum_in_groups(form, self._one_box if is_direct else self._tree, request)
+        if n_rows <= _DIRECT_ROWS or len(request.points) < repaid:
+            return self._sum_in_groups(form, self._one_box, request)
+        tree = self._own_tree if request.leaves_out else self._tree
+        return self._sum_in_groups(form, tree, request)
 
     def _log_factors(self, stretch: FloatArray) -> FloatArray:
         """Return the log of one over the volume of a bandwidth."""
@@ -145,7 +153,11 @@ class KernelSums:
         (n_queries, n_columns), n_sums = points.shape, index.sources.weights.shape[1]
         order, homes = index.arrange_own() if request.leaves_out else index.arrange(points, threads)
         widest = form.widest * self.spread.units * request.stretch.max(axis=0, initial=0.0)
-        series = index.series(form.order if request.rtol > 1e-12 else 0, widest, threads)
+        if self.spread.kernel.is_gaussian:
+            # A series' error goes as its width to the 16th power, and more columns allow less.
+            widest *= (request.rtol / 1e-6) ** (1 / form.order) * 0.82 ** (n_columns - 1)
+        n_nodes = form.order if request.rtol > 1e-12 else 0
+        series = index.series(n_nodes, widest, self.spread.kernel.is_gaussian, threads)
         job = Job(index.sources, index.boxes, series, max(request.rtol / 4, _ROUNDING))
         log_total = math.log(index.boxes.weights[0, 0])
         result = Sums(np.empty(n_queries), np.empty((n_queries, n_sums - 1)))
@@ -167,7 +179,7 @@ class KernelSums:
                 np.zeros((len(some) // WIDTH, n_sums, WIDTH)),
                 np.clip(floors / -math.log(2), 0.0, 1e300).reshape(-1, WIDTH),
             )
-            sum_kernels(form.steps, job, queries, empty_scratch(index.depth))
+            sum_kernels(form.steps, job, queries, empty_scratch(index.depth, n_columns))
             sums = queries.sums.transpose(0, 2, 1).reshape(len(some), n_sums)
             logs = log_factors - queries.shifts.ravel() * math.log(2)
             result.logs[some], result.means[some] = _finished(sums, logs)

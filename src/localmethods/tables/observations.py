@@ -1,4 +1,4 @@
-"""The rows of a density: numbers or times with no gaps, each with a weight and a count."""
+"""The rows of a density: numbers or times, each with a weight and a count."""
 
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -34,9 +34,16 @@ def times(values: FloatArray, factors: FloatArray | float) -> FloatArray:
     return np.broadcast_to(values[0] * factors[0], len(values))
 
 
-def total_of(values: FloatArray) -> float:
-    """Return a sum, at once for a broadcast number."""
-    return float(values.sum() if values.strides[0] else values[0] * len(values))
+def total_of(values: FloatArray, factors: FloatArray | None = None) -> float:
+    """Return the sum of values, or of their products with factors; at once if broadcast."""
+    if factors is not None and factors.strides[0]:
+        return float(np.einsum("i,i", values, factors))
+    total = float(values.sum() if values.strides[0] else values[0] * len(values))
+    return total if factors is None else total * float(factors[0])
+
+
+def _shares(counts: FloatArray, weights: FloatArray) -> FloatArray:
+    return times(counts, times(weights, 1 / total_of(counts, weights)))
 
 
 def column_ranges(cells: FloatArray, threads: int = 1) -> tuple[FloatArray, FloatArray]:
@@ -80,14 +87,13 @@ class Distinct(NamedTuple):
     @property
     def masses(self) -> FloatArray:
         """Each point's share of all the weight."""
-        masses = times(self.counts, self.weights)
-        return times(masses, 1 / total_of(masses))
+        return _shares(self.counts, self.weights)
 
     @property
     def size(self) -> float:
         """How many rows of equal weight would give as precise a mean."""
-        total = total_of(times(self.counts, self.weights))
-        return total * (total / total_of(times(self.counts, self.squares)))
+        total = total_of(self.counts, self.weights)
+        return total * (total / total_of(self.counts, self.squares))
 
     def once(self) -> "Distinct":
         """Return each point as one row, with the weight of all those at it."""
@@ -139,11 +145,15 @@ def _run_starts(values: FloatArray) -> IntArray:
     """Return where runs of equal values begin and the last ends, or nothing if none repeats."""
     is_first = np.ones(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=is_first[1:-1])
-    return np.empty(0, np.int32) if is_first.all() else np.flatnonzero(is_first).astype(np.int32)
+    return (
+        np.empty(0, np.int32)
+        if is_first.all()
+        else np.arange(len(is_first), dtype=np.int32)[is_first]
+    )
 
 
 class Observations:
-    """Checked rows, in the user's order.
+    """Rows in the user's order. Nearly all that follows needs them `complete`.
 
     Attributes
     ----------
@@ -152,7 +162,6 @@ class Observations:
         May be the user's own array.
     counts, weights : ndarray of shape (n_rows,)
         Each row's repeats, and the relative weight of one repeat.
-    low, high : ndarray of shape (n_columns,)
     """
 
     def __init__(
@@ -165,7 +174,37 @@ class Observations:
     ) -> None:
         self.schema, self.cells, self.threads = schema, frozen(cells), threads
         self.counts, self.weights = counts, weights
-        self.low, self.high = column_ranges(cells, threads)
+
+    @cached_property
+    def _ranges(self) -> tuple[FloatArray, FloatArray]:
+        return column_ranges(self.cells, self.threads)
+
+    @property
+    def low(self) -> FloatArray:
+        """Each column's least value."""
+        return self._ranges[0]
+
+    @property
+    def high(self) -> FloatArray:
+        """Each column's greatest value."""
+        return self._ranges[1]
+
+    def complete(self) -> "Observations":
+        """Return the rows that have no gap, with a warning if some have. Infinity is an error."""
+        if np.isfinite(self._ranges).all():
+            return self
+        self.schema.refuse_infinity(self.cells)
+        names = listed(self.schema.names[at] for at in np.flatnonzero(np.isnan(self.low)))
+        is_complete = np.asarray(~np.isnan(self.cells).any(axis=1))
+        if not is_complete.any():
+            raise ValueError(
+                f"Every row has a missing value (NaN), in {names}; none is left to fit."
+            )
+        warn(
+            f"Left out {self.counts[~is_complete].sum():,.0f} of {total_of(self.counts):,.0f} "
+            f"rows, which have a missing value in {names}."
+        )
+        return self.only(is_complete)
 
     def moved(self, cells: FloatArray) -> "Observations":
         """Return the same rows in other coordinates."""
@@ -181,8 +220,7 @@ class Observations:
     @property
     def masses(self) -> FloatArray:
         """Each row's share of all the weight."""
-        masses = times(self.counts, self.weights)
-        return times(masses, 1 / total_of(masses))
+        return _shares(self.counts, self.weights)
 
     @property
     def size(self) -> float:
@@ -216,7 +254,7 @@ class Observations:
 
 
 def read_observations(table: Table, sample_weight: Any, counts: Any, threads: int) -> Observations:
-    """Check a table of numbers. Rows with a gap are left out, with a warning."""
+    """Read a table of numbers, without a pass over it if it is an array of floats."""
     refuse_empty(table)
     kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
     schema, cells = learn_schema(table, None, kept, may_be_infinite=True)
@@ -231,16 +269,4 @@ def read_observations(table: Table, sample_weight: Any, counts: Any, threads: in
     else:
         weights = np.broadcast_to(1.0, len(cells))
     repeats = repeats.copy() if repeats.strides[0] else repeats
-    rows = Observations(schema, cells.astype(np.float64, copy=False), repeats, weights, threads)
-    if np.isfinite([rows.low, rows.high]).all():
-        return rows
-    schema.refuse_infinity(cells)
-    names = listed(name for name, low in zip(schema.names, rows.low, strict=True) if low != low)
-    is_complete = np.asarray(~np.isnan(cells).any(axis=1))
-    if not is_complete.any():
-        raise ValueError(f"Every row has a missing value (NaN), in {names}; none is left to fit.")
-    warn(
-        f"Left out {repeats[~is_complete].sum():,.0f} of {total_of(repeats):,.0f} rows, which have "
-        f"a missing value in {names}."
-    )
-    return rows.only(is_complete)
+    return Observations(schema, cells.astype(np.float64, copy=False), repeats, weights, threads)
