@@ -148,6 +148,14 @@ def test_auto_does_not_collapse_on_rounded_values():
     assert np.linalg.eigvalsh(both.bandwidth_matrix_ / [[1, 10], [10, 100]])[0] >= 0.3**2 - 1e-9
 
 
+def test_auto_is_sheather_jones_where_rounding_is_harmless():
+    random = np.random.default_rng(0)
+    for x in random.normal(size=700).round(2), np.log(np.rint(random.lognormal(6, 0.5, 30_000))):
+        assert_allclose(lm.select_bandwidth(x), lm.select_bandwidth(x, "sj"), rtol=0.01)
+    logs = np.log(random.geometric(0.2, 30_000))
+    assert_allclose(lm.select_bandwidth(logs), 0.6 * np.log(2))
+
+
 BODY = normal_scores(1000)
 
 
@@ -183,6 +191,14 @@ def test_auto_follows_the_clusters_and_not_the_line_between_them():
     H = lm.select_bandwidth(X)
     assert -0.9 < H[0, 1] / np.sqrt(H[0, 0] * H[1, 1]) < -0.7
     assert_allclose(np.sqrt(np.diag(H)), 1000 ** (-1 / 6), rtol=0.25)
+
+
+def test_columns_that_are_constant_among_neighbors():
+    random = np.random.default_rng(0)
+    X = np.column_stack(
+        [np.arange(4000) // 8, np.arange(4000) % 8, random.random((4000, 4)) < 0.02]
+    )
+    assert (lm.KernelDensity().fit(X).bandwidth_ >= 0.6 - 1e-9).all()
 
 
 def test_a_column_that_is_a_function_of_another():

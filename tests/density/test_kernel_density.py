@@ -9,7 +9,7 @@ from naive_density import normal_scores, r_cases
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.spatial.distance import cdist
-from scipy.special import logsumexp
+from scipy.special import logsumexp, owens_t
 
 from localmethods import KernelDensity
 
@@ -117,6 +117,16 @@ def test_two_columns_integrate_to_one_and_to_their_cdf(kernel, support, adaptive
     assert_allclose(masses.sum(), 1, atol=3e-3)
     corner = (points[130 * 240 + 110] + points[131 * 240 + 111]) / 2
     assert_allclose(model.cdf([corner]), masses[(points < corner).all(axis=1)].sum(), atol=3e-3)
+
+
+@pytest.mark.parametrize("correlation", [-0.99999, -0.6, 0.01, 0.95])
+def test_cdf_of_two_tilted_columns_is_exact(correlation):
+    Q, residual = 4 * INSIDE[:, :2] - 1.5, (1 - correlation**2) ** 0.5
+    truth = -0.5 * (Q.prod(axis=1) < 0)
+    for a, b in Q.T, Q.T[::-1]:
+        truth += stats.norm.cdf(a) / 2 - owens_t(a, (b / a - correlation) / residual)
+    model = KernelDensity([[4, 6 * correlation], [6 * correlation, 9]]).fit([[0, 0]])
+    assert_allclose(model.cdf(Q * [2, 3]), truth, rtol=0, atol=1e-10)
 
 
 @pytest.mark.parametrize("n_columns", [2, 3])

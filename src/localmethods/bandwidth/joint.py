@@ -2,7 +2,8 @@
 
 The kernel takes the shape of the gaps between neighbouring rows, which maximises the leave-one-out
 likelihood, and not that of the whole table, which says little about its clusters. In two or three
-columns the plug-in rule then refines it.
+columns it then moves halfway to the plug-in matrix: likelihood blurs peaks for the sake of the
+tails, the plug-in does the opposite, and the middle measured best.
 """
 
 import numpy as np
@@ -17,7 +18,8 @@ _PLUG_IN_COLUMNS = 3
 _MATRIX_COLUMNS = 50
 _SAMPLE_ROWS = 5000
 _ROUNDS = 10
-_TRIMMED = 0.02
+_LONGEST_STEP = 100.0
+_TRIMMED = 0.01
 _SHAPE_NOISE = 8
 _RIDGE = 1e-6
 _FARTHEST = 1e6
@@ -43,7 +45,8 @@ def joint_bandwidth(rows: Observations, is_diagonal: bool) -> FloatArray:
     if has_plug_in:
         root = matrix_power(shape, 0.5)
         sphered = sample._replace(points=sample.points @ np.linalg.inv(root))
-        matrix = root @ plug_in(sphered, size, rows.threads, is_diagonal) @ root
+        refined = plug_in(sphered, size, rows.threads, is_diagonal)
+        matrix = root @ matrix_power(refined, 0.5) @ root * normal_factor(n_columns, size)
     matrix = _at_least(matrix, floors, is_diagonal)
     return np.asarray(
         np.sqrt(np.diag(matrix)) * units if is_diagonal else matrix * units * units[:, None]
@@ -59,9 +62,7 @@ def _floor(line: Line) -> float:
     """Return the least bandwidth that a column's rounding or point masses allow."""
     column = untied(line)
     removed = 1 - column.line.distinct.counts.sum() / line.distinct.counts.sum()
-    if column.is_regular and removed < _POINT_MASS:
-        return ROUNDING_FLOOR * column.step
-    return safe_bandwidth(column) if removed >= _POINT_MASS else 0.0
+    return safe_bandwidth(column) if removed >= _POINT_MASS else ROUNDING_FLOOR * column.step
 
 
 def _without_copies(sample: Distinct) -> Distinct:
@@ -94,8 +95,9 @@ def _local_shape(sample: Distinct, floors: FloatArray, is_diagonal: bool) -> Flo
         whitened = sample._replace(points=points @ np.linalg.inv(root).T)
         gaps, is_usual = _neighbor_gaps(whitened, queries)
         # Going half as far again as the EM step about halves the rounds.
-        step = matrix_power(_at_least(gaps, 0 * floors, is_diagonal), 1.5)
-        matrix = _at_least(root @ step @ root.T, floors, is_diagonal)
+        values, vectors = np.linalg.eigh(np.diag(np.diag(gaps)) if is_diagonal else gaps)
+        axes = root @ vectors * values.clip(1 / _LONGEST_STEP, _LONGEST_STEP) ** 0.75
+        matrix = _at_least(axes @ axes.T, floors, is_diagonal)
     usual = queries[is_usual]
     spread = np.cov(points[usual].T, aweights=sample.masses[usual], ddof=0)
     overall = _at_least(spread, floors, is_diagonal)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray
+from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.plug_in import sheather_jones
 
@@ -55,10 +55,21 @@ def untied(line: Line) -> Untied:
     if len(tied) < 2 or tied.sum() <= total / 2:
         return Untied(_capped(line, _CHANCE_COPIES), 0.0, False)
     is_frequent = tied >= _least_frequent(tied, _FREQUENT_SHARE * total)
-    step, is_regular = _usual_gap(line.values[is_tied][is_frequent], tied[is_frequent])
-    line = _capped(line, most)
+    frequent, counts = np.flatnonzero(is_tied)[is_frequent], tied[is_frequent]
+    stride = len(frequent) // _GAPS_SEEN + 1
+    gaps = line.values[frequent[1::stride]] - line.values[frequent[:-1:stride]]
+    weights = np.minimum(counts[1::stride], counts[:-1:stride])
+    line, usual = _capped(line, most), _quantile(gaps, weights, 0.5)
+    # Where values are tied only by chance, many points of their lattice are empty.
+    is_sparse = _quantile(counts[::stride], counts[::stride], 0.5) <= _CHANCE_COPIES
+    for step in [usual, _quantile(gaps, weights, 0.05)][: 1 + is_sparse]:
+        multiples = gaps / step
+        if _mostly(abs(multiples - np.maximum(np.rint(multiples), 1)) < 0.1, weights):
+            return Untied(line, step, True)
+    if warped := _warped_step(line.values, frequent[::stride], counts[::stride]):
+        return Untied(line, warped, False)
     # Repeats of values that are not rounded, as in a price list, tell no more than one row each.
-    return Untied(line if is_regular else Line(line.distinct.once(), line.fold), step, is_regular)
+    return Untied(Line(line.distinct.once(), line.fold), usual, False)
 
 
 def _least_frequent(counts: FloatArray, rows: float) -> float:
@@ -67,15 +78,24 @@ def _least_frequent(counts: FloatArray, rows: float) -> float:
     return float(descending[np.searchsorted(np.cumsum(descending), rows).clip(1, len(counts) - 1)])
 
 
-def _usual_gap(values: FloatArray, counts: FloatArray) -> tuple[float, bool]:
-    stride = len(values) // _GAPS_SEEN + 1
-    gaps = values[1::stride] - values[:-1:stride]
-    weights = np.minimum(counts[1::stride], counts[:-1:stride])
-    order = np.argsort(gaps)
-    step = gaps[order[np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]]
-    multiples = gaps / step
-    is_whole = abs(multiples - np.maximum(np.rint(multiples), 1)) < 0.1
-    return float(step), bool(weights @ is_whole >= 0.6 * weights.sum())
+def _quantile(values: FloatArray, weights: FloatArray, level: float) -> float:
+    order = np.argsort(values)
+    return float(values[order[np.searchsorted(np.cumsum(weights[order]), level * weights.sum())]])
+
+
+def _mostly(is_so: BoolArray, weights: FloatArray) -> bool:
+    return bool(weights @ is_so >= 0.6 * weights.sum() > 0)
+
+
+def _warped_step(values: FloatArray, frequent: IntArray, counts: FloatArray) -> float:
+    """Return a wide step of a lattice that a transform has stretched, or 0 if there is none."""
+    before = values[frequent] - values[np.maximum(frequent - 1, 0)]
+    after = values[np.minimum(frequent + 1, len(values) - 1)] - values[frequent]
+    narrower, wider = np.minimum(before, after), np.maximum(before, after)
+    is_inner = narrower > 0
+    if not _mostly((wider < 1.75 * narrower)[is_inner], counts[is_inner]):
+        return 0.0
+    return _quantile(np.where(is_inner, narrower, wider), counts, 0.95)
 
 
 def safe_bandwidth(column: Untied) -> float:

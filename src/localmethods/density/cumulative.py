@@ -2,19 +2,22 @@
 
 import itertools
 import math
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-from scipy.special import ndtr, owens_t
+from numpy.polynomial.legendre import leggauss
 
 from localmethods.arrays import FloatArray
 from localmethods.density.mixture import FULL_DEPTH, Mixture
 from localmethods.engine.threads import run_chunks
+from localmethods.sums.spread import Spread
+from localmethods.sums.summation import KernelSums
 
 _TOLERANCE = 1e-11
 _UNDERFLOW = 750.0
 _MOST_CORNERS = 300
 _COUNTED_DRAWS = 20
-_EXACT_PAIRS = 20_000
 _TABLE_POINTS = 257
 
 
@@ -23,20 +26,19 @@ def cdf(mixture: Mixture, queries: FloatArray) -> FloatArray:
     margins, spread = mixture.reach(FULL_DEPTH), mixture.spread
     lows, highs = mixture.ends[0] - margins, mixture.ends[1] + margins
     maps = [fold.maps(*ends) for fold, *ends in zip(mixture.folds, lows, highs, strict=True)]
-    has_formula = spread.root is None or (
-        spread.kernel.is_gaussian and len(maps) == 2 and len(mixture.points) <= _EXACT_PAIRS
-    )
+    has_formula = spread.root is None or (spread.kernel.is_gaussian and len(maps) == 2)
     n_corners = math.prod(2 * len(signs) - 1 for signs, _ in maps)
     if not has_formula or (len(maps) > 1 and n_corners > _MOST_CORNERS):
         return _counted(mixture, queries)
     sides = [_corners(mixture, at, queries[:, at], each) for at, each in enumerate(maps)]
-    result = np.zeros(len(queries))
-    far = 2 * mixture.reach(_UNDERFLOW)
-    for corner in itertools.product(*sides):
-        signs, places = zip(*corner, strict=True)
-        points = np.column_stack(np.broadcast_arrays(*places))
-        points = points.clip(mixture.ends[0] - far, mixture.ends[1] + far)
-        result += math.prod(signs) * _open_cdf(mixture, points)
+    result, far = np.zeros(len(queries)), 2 * mixture.reach(_UNDERFLOW)
+    corners = [tuple(zip(*corner, strict=True)) for corner in itertools.product(*sides)]
+    for open_part in _open_parts(mixture):
+        for signs, places in corners:
+            points = np.column_stack(np.broadcast_arrays(*places))
+            result += math.prod(signs) * open_part(
+                points.clip(mixture.ends[0] - far, mixture.ends[1] + far)
+            )
     is_below = (queries <= [fold.low for fold in mixture.folds]).any(axis=1)
     return np.where(is_below, 0.0, result.clip(0.0, 1.0))
 
@@ -54,31 +56,30 @@ def _corners(
     return [*zip(signs, stops, strict=True), *zip([-sign for sign in signs], starts, strict=True)]
 
 
-def _open_cdf(mixture: Mixture, points: FloatArray) -> FloatArray:
-    if mixture.spread.root is None:
-        return mixture.mass_sums.up_to(points, min(mixture.rtol, _TOLERANCE))
-    widths, result = mixture.spread.widths, np.empty(len(points))
-    correlation = mixture.spread.matrix[0, 1] / widths[0] / widths[1]
-    units = widths if mixture.scales is None else widths * mixture.scales[:, None]
+def _open_parts(mixture: Mixture) -> Iterator[Callable[[FloatArray], FloatArray]]:
+    """Yield functions that add up to the distribution function without its folds."""
+    spread, rtol = mixture.spread, min(mixture.rtol, _TOLERANCE)
+    if spread.root is None:
+        yield partial(mixture.mass_sums.up_to, rtol=rtol)
+        return
 
-    def work(some: slice) -> None:
-        gaps = (points[some, None] - mixture.points) / units
-        masses = _bivariate_normal(gaps[..., 0], gaps[..., 1], correlation) * mixture.masses
-        result[some] = masses.sum(axis=1)
+    def sums(correlation: float) -> KernelSums:
+        matrix = np.outer(spread.widths, spread.widths) * [[1, correlation], [correlation, 1]]
+        tilted = Spread(spread.kernel, matrix)
+        return KernelSums(
+            mixture.points, mixture.masses, tilted, mixture.threads, None, mixture.scales
+        )
 
-    largest = max(1, 2**16 // len(mixture.points))
-    run_chunks(work, len(points), mixture.threads, largest, largest, "Summing")
-    return result
+    def slope(tilted: KernelSums, factor: float, points: FloatArray) -> FloatArray:
+        floor = -math.log(spread.widths.prod())
+        return np.asarray(factor * np.exp(tilted.at(points, rtol, floors=floor).logs - floor))
 
-
-def _bivariate_normal(a: FloatArray, b: FloatArray, correlation: float) -> FloatArray:
-    """Return the standard bivariate normal distribution function, by Owen's T."""
-    a, b = (np.where(each == 0, 1e-150, each) for each in (a, b))
-    residual = math.sqrt(1 - correlation**2)
-    halves = (
-        ndtr(x) / 2 - owens_t(x, (y / x - correlation) / residual) for x, y in [(a, b), (b, a)]
-    )
-    return np.asarray(sum(halves) - 0.5 * ((a < 0) != (b < 0)))
+    # In its correlation, the normal distribution function has the density as its slope (Plackett).
+    yield partial(sums(0.0).up_to, rtol=rtol)
+    end = math.atanh(spread.matrix[0, 1] / spread.widths[0] / spread.widths[1])
+    for node, weight in zip(*leggauss(6 + math.ceil(8 * abs(end))), strict=True):
+        angle = end * (node + 1) / 2
+        yield partial(slope, sums(math.tanh(angle)), weight * end / 2 / math.cosh(angle) ** 2)
 
 
 def _counted(mixture: Mixture, queries: FloatArray) -> FloatArray:

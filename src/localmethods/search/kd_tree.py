@@ -57,7 +57,7 @@ class KDTree:
         n_rows, n_columns = points.shape
         points = frozen(points)
         is_plain = isinstance(metric.columns, Numbers)
-        coordinates = np.empty(points.size + WIDTH if has_leaves else n_rows // 2 + 1)
+        coordinates = np.empty(points.size + WIDTH)
         coordinates[points.size :] = 0.0
         job = Splitting(
             points,
