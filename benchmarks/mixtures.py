@@ -1,9 +1,9 @@
-"""The integrated squared error of default bandwidths on Marron and Wand's (1992) mixtures."""
+"""The integrated squared error of default bandwidths on mixtures of normal densities."""
 
 from typing import Any
 
 import numpy as np
-from scipy.stats import gaussian_kde, norm
+from scipy.stats import gaussian_kde, multivariate_normal, norm
 
 import localmethods as lm
 
@@ -12,7 +12,7 @@ _REPEATS = 10
 _STEP = 0.25
 _KDEPY_DEFAULT = 1.0
 
-# Each component is a weight, a mean and a standard deviation.
+# Marron and Wand's (1992). Each component is a weight, a mean and a standard deviation.
 MIXTURES: dict[str, Any] = {
     "Gaussian": [(1, 0, 1)],
     "Skewed": [(1 / 5, 0, 1), (1 / 5, 1 / 2, 2 / 3), (3 / 5, 13 / 12, 5 / 9)],
@@ -68,8 +68,30 @@ def _errors(components: Any, size: int, is_rounded: bool) -> Any:
     return np.mean(errors, axis=0)
 
 
+def _joint_ratio(n_columns: int, n_clusters: int, seed: int) -> float:
+    """Return our error over SciPy's on 1,000 rows from tilted normal clusters of equal weight."""
+    random = np.random.default_rng([seed, n_columns, n_clusters])
+    means = random.normal(size=(n_clusters, n_columns)) * 3 / n_columns**0.5
+    roots = (np.eye(n_columns) + random.normal(size=(n_clusters, n_columns, n_columns)) / 3) / 2
+    picks = random.integers(n_clusters, size=1000)
+    X = means[picks] + np.einsum("ijk,ik->ij", roots[picks], random.normal(size=(1000, n_columns)))
+    parts = list(zip(means, roots @ roots.transpose(0, 2, 1), strict=True))
+    truth = np.mean([multivariate_normal(a, A + B).pdf(b) for a, A in parts for b, B in parts])
+
+    def error(matrix: Any) -> float:
+        cross = np.mean([multivariate_normal(mean, C + matrix).pdf(X) for mean, C in parts])
+        return float(lm.KernelDensity(2 * matrix).fit(X).pdf(X).mean() - 2 * cross + truth)
+
+    return error(lm.select_bandwidth(X)) / error(gaussian_kde(X.T).covariance)
+
+
 def run() -> bool:
-    """Print a Markdown table, and return whether ours was lowest on average in every row."""
+    """Print Markdown tables, and return whether ours was lowest on average in one column."""
+    print("| Columns | 1 cluster | 2 | 5 |\n|--:|--:|--:|--:|")
+    for n_columns in (2, 3, 5):
+        ratios = [[_joint_ratio(n_columns, k, seed) for seed in range(_REPEATS)] for k in (1, 2, 5)]
+        print(f"| {n_columns} | {' | '.join(f'{each:.2f}' for each in np.median(ratios, 1))} |")
+    print()
     print('| Rows | Values | `"auto"` | SciPy | KDEpy | Over SciPy\'s: typical, worst |')
     print("|--:|---|--:|--:|--:|---|")
     passed = True

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from localmethods.search.index import NeighborIndex, pairwise_distances
     from localmethods.sums.kernels import Kernel
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Histogram",

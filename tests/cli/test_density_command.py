@@ -64,6 +64,19 @@ def test_dates_stay_dates(command, written):
     assert pd.to_datetime(read(printed.out).day).is_monotonic_increasing
 
 
+def test_times_of_day_are_hours(command, written):
+    printed = command(
+        "density",
+        written(t=["23:30", "12:30 AM", "11:00:36 pm", "1:15"]),
+        "-c",
+        "t",
+        "--period",
+        24,
+    )
+    values, model = read(printed.out), lm.KernelDensity(period=24).fit([23.5, 0.5, 23.01, 1.25])
+    assert_allclose(values.density, model.pdf(values.t), rtol=1e-6)
+
+
 def test_an_outlier_does_not_hide_the_shape(command, written):
     printed = command("density", written(x=[*np.linspace(0, 1, 99), 900]), "-c", "x")
     assert "1.0% of the mass lies beyond" in printed.err

@@ -20,6 +20,14 @@ for method in "kd_tree", "scan":
         assert (rows == np.argsort(truth, kind="stable")[:, :k]).all()
 model = lm.KNNRegressor(60, degree=1).fit(X, X.sum(axis=1))
 assert np.allclose(model.predict(Q), Q.sum(axis=1))
+
+X, Q = np.split(random.normal(size=(1230, 2)) * [1, 0.2], [1100])
+squares = cdist(Q, X, "sqeuclidean")
+density = lm.KernelDensity(1.0).fit(X)
+assert np.allclose(density.pdf(Q), np.exp(-squares / 2).mean(axis=1) / (2 * np.pi), 1e-6, 0)
+assert 0.2 < lm.select_bandwidth(X[:, 0]) < 0.3
+assert 0.1 < lm.select_bandwidth(X[:60])[0, 0] < 0.5
+assert (lm.Histogram(9).fit(X).counts_ == np.histogramdd(X, 9)[0]).all()
 """
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from localmethods.cli.density import DensityRequest
 
 _MOST_GROUPS = 500
+_CLOCK = r"(?i)^(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?$"
 SECONDS = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 
@@ -66,8 +67,7 @@ class Estimates:
             axes, density = group.model.grid(self.points, limits)
             places = np.meshgrid(*([axes] if len(names) == 1 else axes), indexing="ij")
             columns = [
-                _as_read(each.ravel(), self.rows[name])
-                for each, name in zip(places, names, strict=True)
+                pl.Series(name, each.ravel()) for each, name in zip(places, names, strict=True)
             ]
             if self.by is not None:
                 columns.insert(
@@ -78,18 +78,6 @@ class Estimates:
                 pl.DataFrame([*columns, pl.Series(free_name("density", taken), density.ravel())])
             )
         return pl.concat(frames)
-
-
-def _as_read(values: AnyArray, column: pl.Series) -> pl.Series:
-    if values.dtype.kind != "m":
-        return pl.Series(column.name, values)
-    return pl.Series(column.name, [clock(each, "%H:%M:%S.%f") for each in values])
-
-
-def clock(since_midnight: Any, layout: str) -> str:
-    """Return a time of day as text."""
-    day = datetime.datetime(2000, 1, 2) + since_midnight.astype("m8[us]").item()
-    return str(day.strftime(layout))
 
 
 def quiet_grid(model: KernelDensity, size: Any, limits: Any = None) -> tuple[Any, AnyArray]:
@@ -120,6 +108,7 @@ def estimate(request: "DensityRequest") -> Estimates:
         raise ValueError(
             "A balloon estimate does not integrate to 1. Use --adaptive abramson or breiman."
         )
+    file = _with_hours(file, names)
     _check_columns(file, names, weight)
     is_kept = _complete_rows(file, names, by, weight)
     rows = pl.DataFrame([file.values[name] for name in names]).filter(is_kept)
@@ -136,6 +125,24 @@ def estimate(request: "DensityRequest") -> Estimates:
         groups = [Group(None, rows.height, fit(slice(None)))]
     limits = _by_column(request.limits, "--limits", file, names, _pair)
     return Estimates(rows, by or None, groups, limits, request.points)
+
+
+def _with_hours(file: TableFile, names: list[str]) -> TableFile:
+    """Turn each of these columns that holds times such as 14:35 into hours."""
+    for name in names:
+        column = values_of(file, name)
+        if column.dtype == pl.String and column.count() and column.str.contains(_CLOCK).all():
+            *parts, half = column.str.extract_groups(_CLOCK).struct.unnest()
+            hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
+            is_late = half.str.to_lowercase() == "p"
+            hours = (hours % 12 + 12 * is_late).fill_null(hours)
+            file = file.with_values(
+                (hours + minutes / 60 + seconds.fill_null(0) / 3600).alias(name)
+            )
+            note(
+                f"Reading {name!r} as hours, so that 14:30 is 14.5. If it wraps, pass --period 24."
+            )
+    return file
 
 
 def _check_columns(file: TableFile, names: list[str], weight: str | None) -> None:
@@ -248,15 +255,14 @@ def _length(text: str, column: pl.Series, option: str) -> float:
 
 
 def _pair(text: str, column: pl.Series, option: str) -> tuple[Any, ...]:
-    read: Callable[[str], Any] = float
-    if column.dtype.is_temporal():
-        is_clock = column.dtype == pl.Time
-        read = datetime.time.fromisoformat if is_clock else datetime.datetime.fromisoformat
+    is_time = column.dtype.is_temporal()
+    read = datetime.datetime.fromisoformat if is_time else float
     try:
         low, high = (read(end.strip()) if end.strip() else None for end in text.split(","))
     except ValueError:
-        example = "0,100 or 0," if read is float else "08:00,18:00" if is_clock else "2024-01-01,"
+        example = "2024-01-01,2025-01-01" if is_time else "0,100"
         raise ValueError(
-            f"{option} for column {column.name!r} takes LOW,HIGH, such as {example} Got {text!r}."
+            f"{option} for column {column.name!r} takes LOW,HIGH, such as {example}, with nothing "
+            f"for an open end; got {text!r}."
         ) from None
     return low, high

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray
-from localmethods.cli.estimating import SECONDS, Estimates, Group, clock, quiet_grid
+from localmethods.cli.estimating import SECONDS, Estimates, Group, quiet_grid
 from localmethods.cli.terminal import counted, print_lines
 from localmethods.tables.times import as_time
 
@@ -68,8 +68,6 @@ def _value(value: Any, detail: Any) -> str:
     if isinstance(value, float):
         return _number(value, 10 * float(detail))
     value, seconds = as_time(value), detail / np.timedelta64(1, "s")
-    if value.dtype.kind == "m":
-        return clock(value, "%H:%M" if seconds > 120 else "%H:%M:%S")
     unit: Any = "D" if seconds > 86400 else "m" if seconds > 120 else "s" if seconds > 1 else "ms"
     return str(np.datetime_as_string(value, unit)).replace("T", " ")
 

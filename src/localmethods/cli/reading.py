@@ -50,6 +50,11 @@ class TableFile:
         """Return the column that the user means by `name`."""
         return _resolve(name, self.text.columns, self.path)
 
+    def with_values(self, column: pl.Series) -> "TableFile":
+        """Put other values in the column of that name."""
+        columns = [column if each.name == column.name else each for each in self.values]
+        return replace(self, _typed=replace(self._typed, values=pl.DataFrame(columns)))
+
     def without(self, names: Iterable[str]) -> "TableFile":
         """Leave columns out, so that a file read `like` the result may hold anything in them."""
         dropped = set(names)
