@@ -217,7 +217,7 @@ def test_scan_and_tree_agree_where_only_rounding_separates_rows():
 
 def test_rows_that_differ_only_in_their_gaps_make_a_shallow_tree():
     X = np.where(np.random.default_rng(0).random((20_000, 30)) < 0.5, 1.0, np.nan)
-    assert lm.NeighborIndex(X, method="kd_tree")._searcher._index._depth < 10
+    assert lm.NeighborIndex(X, method="kd_tree")._searcher._index.depth < 10
 
 
 def test_tiny_gaps_in_a_mostly_constant_column_survive_a_high_power():

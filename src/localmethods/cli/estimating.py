@@ -135,7 +135,7 @@ def _with_hours(file: TableFile, names: list[str]) -> TableFile:
             *parts, half = column.str.extract_groups(_CLOCK).struct.unnest()
             hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
             is_late = half.str.to_lowercase() == "p"
-            hours = (hours % 12 + 12 * is_late).fill_null(hours)
+            hours = (hours % 12 + 12 * is_late.cast(pl.Float64)).fill_null(hours)
             file = file.with_values(
                 (hours + minutes / 60 + seconds.fill_null(0) / 3600).alias(name)
             )
