@@ -1,6 +1,8 @@
 """Likelihood cross-validation: the bandwidths under which each row best predicts the others."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,6 +19,7 @@ from localmethods.tables.schema import warn
 
 _RTOL = 1e-8
 _SMALLEST = 1e-9
+_TRADE = 0.2
 
 
 def most_likely(rows: Observations) -> FloatArray:
@@ -42,9 +45,7 @@ def most_likely(rows: Observations) -> FloatArray:
         return -float(masses @ logs), -slopes
 
     least = np.log(np.maximum(floors, _SMALLEST))
-    bounds = [(each, max(each, 0.0) + math.log(1e3)) for each in least]
-    options = {"ftol": 1e-12, "gtol": 1e-6}
-    best = minimize(loss, least.clip(0), jac=True, bounds=bounds, options=options).x
+    best = _least(loss, least)
     tied = rows.distinct.masses @ (rows.distinct.counts > 1)
     if len(held := np.flatnonzero(best <= least + 1e-9)):
         warn(
@@ -54,3 +55,19 @@ def most_likely(rows: Observations) -> FloatArray:
     elif tied > 0.5:
         warn(f"'mlcv' may be too small, because {tied:.0%} of the rows are in ties with another.")
     return np.asarray(start * np.exp(best))
+
+
+def _least(loss: Callable[[FloatArray], tuple[float, FloatArray]], least: FloatArray) -> FloatArray:
+    """Return the log bandwidths, none below its limit, at which the loss is least."""
+    bounds = [(each, max(each, 0.0) + math.log(1e3)) for each in least]
+    descend = partial(
+        minimize, loss, jac=True, bounds=bounds, options={"ftol": 1e-12, "gtol": 1e-6}
+    )
+    best = descend(np.maximum(least, 0.0))
+    # Trading one column against another changes a lone row's nearest, which makes false minima.
+    for trade in _TRADE * (np.eye(len(least)) - 1 / len(least))[: 3 * (len(least) > 1)]:
+        trial = np.maximum(best.x + trade, least)
+        value, slopes = loss(trial)
+        if slopes @ trade < 0 or value < best.fun:
+            best = min(best, descend(trial), key=lambda result: result.fun)
+    return np.asarray(best.x)
