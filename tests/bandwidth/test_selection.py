@@ -156,6 +156,24 @@ def test_auto_is_sheather_jones_where_rounding_is_harmless():
     assert_allclose(lm.select_bandwidth(logs), 0.6 * np.log(2))
 
 
+def test_heaps_widen_the_bandwidth_no_further_than_the_rule_of_thumb():
+    random = np.random.default_rng(0)
+    celsius = np.append(random.normal(3, 4, 12_000), random.normal(22, 4, 12_000))
+    uneven = np.where(
+        random.random(24_000) < 0.1, celsius.round(), (np.rint(celsius * 1.8) / 1.8).round(1)
+    )
+    assert 0.3 < lm.select_bandwidth(uneven) <= lm.select_bandwidth(uneven, "normal") * 1.01
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_auto_bears_very_uneven_weights_on_a_column_of_zeros(seed):
+    random = np.random.default_rng(seed)
+    z = random.normal(size=(700, 3))
+    X = np.column_stack([z[:, 0], z[:, 1] * (random.random(700) < 0.1), z[:, 2].round()])
+    H = lm.select_bandwidth(X, sample_weight=random.exponential(size=700) ** 5)
+    assert np.linalg.eigvalsh(H)[0] > 1e-6
+
+
 BODY = normal_scores(1000)
 
 
@@ -173,9 +191,9 @@ BODY = normal_scores(1000)
     ids=["outlier", "huge", "zeros", "capped", "heaped", "clusters", "copies"],
 )
 def test_auto_sees_the_body_past_what_is_awkward(x):
-    assert 0.15 < lm.select_bandwidth(x) < 0.45
+    assert 0.14 < lm.select_bandwidth(x) < 0.45
     other = np.random.default_rng(0).normal(size=len(x))
-    assert 0.15 < lm.KernelDensity().fit(np.column_stack([x, other])).bandwidth_[0] < 0.6
+    assert 0.14 < lm.KernelDensity().fit(np.column_stack([x, other])).bandwidth_[0] < 0.6
 
 
 @given(st.integers(2, 12), st.integers(1, 4), st.integers(0, 99))

@@ -1,9 +1,11 @@
 import io
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from naive_density import normal_scores
 from numpy.testing import assert_allclose
 
 import localmethods as lm
@@ -75,6 +77,13 @@ def test_times_of_day_are_hours(command, written):
     )
     values, model = read(printed.out), lm.KernelDensity(period=24).fit([23.5, 0.5, 23.01, 1.25])
     assert_allclose(values.density, model.pdf(values.t), rtol=1e-6)
+
+
+def test_a_log_scale_is_drawn_and_labeled_as_one(command, written):
+    x = np.exp(2 * normal_scores(999) + 4) * 1.6e8
+    printed = command("density", written(x=x), "-c", "x", "--transform", "log")
+    assert re.search(r"log scale\)  1[0-6]\d{7}\n", printed.err)
+    assert len(read(printed.out)) == 1024
 
 
 def test_an_outlier_does_not_hide_the_shape(command, written):

@@ -72,8 +72,27 @@ def test_grid_warns_when_it_is_too_coarse_and_by_default_is_not():
         model.grid(512)
     x, density = model.grid()
     assert_allclose(np.trapezoid(density, x), 1, atol=1e-4)
-    with pytest.warns(UserWarning, match="too coarse"):
-        KernelDensity(0.2, transform="log").fit([1e-3, 2e-3, 1e3]).grid(1000)
+
+
+@pytest.mark.parametrize("limits", [None, (0, 5e3)])
+def test_a_transformed_column_is_evenly_spaced_on_its_own_scale(limits):
+    model = KernelDensity(0.2, transform="log").fit([1e-3, 2e-3, 1e3])
+    x, density = model.grid(1000, limits)
+    assert_allclose(np.diff(np.log(x[1:]), 2), 0, atol=1e-12)
+    assert_allclose(np.trapezoid(density, x), 1, atol=1e-3)
+    assert limits is None or (x[0], x[-1]) == limits
+
+
+@coarse
+def test_far_tails_of_folds_and_huge_offsets_keep_the_tolerance():
+    X = np.random.default_rng(0).normal(size=(50_000, 2)) * [0.01, 5]
+    folded = KernelDensity(1.0, bounds={0: (0, None)}).fit(abs(X))
+    axes, values = folded.grid(64, [(7.5, 70), (-30, 30)])
+    assert_allclose(values.ravel(), folded.pdf(points_of(axes)), atol=1e-3 * values.max())
+    for x in 1_700_000_000_000_000_000 + (X[:, 1] * 600).astype(int), 1.7e9 + X[:, 0] / 100:
+        model = KernelDensity().fit(x)
+        points, values = model.grid()
+        assert_allclose(values, model.pdf(points), atol=1e-3 * values.max())
 
 
 def test_default_limits_follow_the_support():

@@ -218,6 +218,34 @@ def test_joint_is_marginal_times_conditional(kernel, support, adaptive, is_tilte
     assert_allclose(model.marginal("a").cdf(1e9), 1)
 
 
+def test_quantiles_follow_mass_across_a_seam_and_back_from_a_bound():
+    wrapped = KernelDensity(0.5, "epanechnikov", period=24).fit([0.2, 5])
+    tilted = KernelDensity([[1, 0.9], [0.9, 1]], bounds={1: (0, None)}).fit([[0, 0.1], [0, 0.2]])
+    for model in wrapped, tilted.conditional({0: -1.5}), tilted.conditional({0: -12}):
+        assert_allclose(
+            model.cdf(model.ppf([0, 0.01, 0.9, 0.99, 1])), [0, 0.01, 0.9, 0.99, 1], atol=1e-9
+        )
+        assert_allclose(np.trapezoid(*model.grid()[::-1]), 1, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["abramson", "breiman", "balloon"])
+def test_an_outlier_cannot_widen_a_kernel_past_a_period(form):
+    X, weights = np.vstack([INSIDE[:, :2], [0.5, 1e9]]), np.append(WEIGHTS, 1e-30)
+    model = KernelDensity(adaptive=form, period={0: 1}).fit(X, sample_weight=weights)
+    assert (model.pdf(X)[:-1] > 0.01).all()
+
+
+def test_a_labeled_matrix_goes_by_its_labels_and_likely_slips_are_named():
+    frame = pd.DataFrame(INSIDE * [1, 10, 100], columns=list("abc"))
+    assert_allclose(KernelDensity(frame[list("cab")].cov()).fit(frame).bandwidth_, frame.std())
+    with pytest.warns(UserWarning, match="transpose"):
+        KernelDensity().fit(INSIDE.T)
+    days = np.arange("2024-01", "2024-03", dtype="M8[D]")
+    with pytest.warns(UserWarning, match="in seconds"):
+        KernelDensity(7).fit(days)
+    assert_allclose(KernelDensity("7d").fit(days).pdf("2024-01-31") * 86400, 1 / 60, rtol=1e-4)
+
+
 def test_levels_enclose_their_mass():
     masses = np.array([0.1, 0.5, 0.95])
     normal = KernelDensity(1).fit([[0.0, 0.0]])
@@ -257,7 +285,7 @@ def test_times_come_back_as_times():
         ({"bandwidth": 0}, "positive"),
         ({"bandwidth": [1, -1]}, "positive.*'b'"),
         ({"bandwidth": np.nan}, "positive"),
-        ({"bandwidth": {"a": 1}}, "None for column 'b'"),
+        ({"bandwidth": {"a": 1}}, "none for 'b'"),
         ({"bandwidth": [1, 2, 3]}, "each of the 2 columns"),
         ({"bandwidth": [[1, 2], [2, 1]]}, "positive definite"),
         ({"bandwidth": [[1, 0], [0, 0]]}, "positive definite"),

@@ -44,7 +44,7 @@ def test_auto_scales_the_ball_and_keeps_the_units():
 
 def test_copies_make_only_a_named_k_infinite():
     x = np.repeat([0.0, 1, 2], [50, 100, 50])
-    assert_allclose(KNNDensity().fit(x).pdf([0, 1, 1.2]), [0.25, 0.5, 0.5])
+    assert_allclose(KNNDensity().fit(x).pdf([0, 0.5, 1, 1.2]), [0.25, 0.375, 0.5, 0.5])
     with pytest.warns(UserWarning, match="infinite at 1 "):
         assert_allclose(KNNDensity(5).fit(x).pdf([1, 1.25]), [np.inf, 0.05])
 

@@ -7,7 +7,7 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.plug_in import two_stage_roughness
-from localmethods.bandwidth.safe import closed_up, untied
+from localmethods.bandwidth.safe import untied
 
 RULES = ("auto", "sturges", "scott", "fd", "wand", "cv")
 MOST_BINS = 100_000
@@ -26,7 +26,9 @@ def edges_by_rule(
     if rule == "auto":
         column = untied(line)
         step = column.step * column.is_regular
-        width = _safe_wand(column.line, column.step) * widening
+        chosen = column.width(lambda each: max(_wand(each), column.step), _freedman_diaconis)
+        # Scott's width is about the most that any density calls for, point masses and all.
+        width = max(min(chosen, 1.07 * _scott(line)), column.step) * widening
     elif rule == "sturges":
         return np.linspace(low, high, math.ceil(math.log2(line.size) + 1 - 1e-9) + 1)
     elif rule == "cv":
@@ -91,13 +93,6 @@ def _freedman_diaconis(line: Line) -> float:
 def _wand(line: Line) -> float:
     slope = two_stage_roughness(line, 2)
     return float(line.scale() * (6 / (slope * line.size)) ** (1 / 3))
-
-
-def _safe_wand(line: Line, least: float) -> float:
-    width = max(_wand(line), least)
-    while closer := closed_up(line, width):
-        line, width = closer, max(_wand(closer), least)
-    return width
 
 
 def _cross_validated(line: Line, low: float, high: float, widening: float) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.matrix import matrix_power, normal_factor, plug_in
-from localmethods.bandwidth.safe import ROUNDING_FLOOR, safe_bandwidth, untied
+from localmethods.bandwidth.safe import CHANCE_COPIES, ROUNDING_FLOOR, safe_bandwidth, untied
 from localmethods.tables.observations import Distinct, Observations, merged
 
 _PLUG_IN_COLUMNS = 3
@@ -30,8 +30,10 @@ def joint_bandwidth(rows: Observations, is_diagonal: bool) -> FloatArray:
     """Return a Gaussian kernel's covariance, or its standard deviations if it is diagonal."""
     sample, n_columns = rows.distinct.sample(_SAMPLE_ROWS), rows.cells.shape[1]
     lines = [_line(rows, sample, at) for at in range(n_columns)]
-    units = np.array([line.scale() for line in lines])
-    floors = np.array([_floor(line) for line in lines]) / units
+    floors = np.array([_floor(line) for line in lines])
+    units = np.maximum([line.scale() for line in lines], floors)
+    floors /= units
+    is_diagonal |= bool(abs(np.log10(units)).max() > 140)  # Their squares would not be floats.
     points = (sample.points - [line.quartiles[1] for line in lines]) / units
     sample = sample._replace(points=points.clip(-_FARTHEST, _FARTHEST))
     # Copies of one row would each call for a spike.
@@ -43,10 +45,11 @@ def joint_bandwidth(rows: Observations, is_diagonal: bool) -> FloatArray:
     shape = _local_shape(sample.sample(1024 if has_plug_in else 2048), floors, is_diagonal)
     matrix = shape * normal_factor(n_columns, size) ** 2
     if has_plug_in:
-        root = matrix_power(shape, 0.5)
+        sides = np.sqrt(np.diag(shape))
+        root = sides[:, None] * matrix_power(shape / sides / sides[:, None], 0.5)
         sphered = sample._replace(points=sample.points @ np.linalg.inv(root))
         refined = plug_in(sphered, size, rows.threads, is_diagonal)
-        matrix = root @ matrix_power(refined, 0.5) @ root * normal_factor(n_columns, size)
+        matrix = root @ matrix_power(refined, 0.5) @ root.T * normal_factor(n_columns, size)
     matrix = _at_least(matrix, floors, is_diagonal)
     return np.asarray(
         np.sqrt(np.diag(matrix)) * units if is_diagonal else matrix * units * units[:, None]
@@ -61,8 +64,14 @@ def _line(rows: Observations, sample: Distinct, column: int) -> Line:
 def _floor(line: Line) -> float:
     """Return the least bandwidth that a column's rounding or point masses allow."""
     column = untied(line)
-    removed = 1 - column.line.distinct.counts.sum() / line.distinct.counts.sum()
-    return safe_bandwidth(column) if removed >= _POINT_MASS else ROUNDING_FLOOR * column.step
+    counts = line.distinct.counts
+    kept = column.line.distinct.counts if column.step else np.minimum(counts, CHANCE_COPIES)
+    removed = 1 - kept.sum() / counts.sum()
+    return (
+        safe_bandwidth(column)
+        if removed >= _POINT_MASS or column.is_heaped
+        else ROUNDING_FLOOR * column.step
+    )
 
 
 def _without_copies(sample: Distinct) -> Distinct:

@@ -3,6 +3,8 @@
 Left alone it takes rounding and point masses for sharp peaks, and collapses onto them.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +15,10 @@ from localmethods.bandwidth.plug_in import sheather_jones
 
 ROUNDING_FLOOR = 0.6
 """The least bandwidth, in rounding steps, at which the steps leave no ripple."""
+CHANCE_COPIES = 4.0
+"""So many rows may share a value without being a point mass."""
 
 _POINT_MASSES = 3
-_CHANCE_COPIES = 4.0
 _FREQUENT_SHARE = 0.8
 _GAPS_SEEN = 10_000
 _FEW_ROWS = 10
@@ -30,6 +33,23 @@ class Untied(NamedTuple):
     """The usual gap between the frequent values, or 0 if most values occur once."""
     is_regular: bool
     """Whether those values lie on a lattice of that step."""
+    is_heaped: bool = False
+    """Whether they are heaped on none, as the prices in a list, or round wages, do."""
+
+    def width(self, select: Callable[[Line], float], reference: Callable[[Line], float]) -> float:
+        """Return what a selector chooses, given a rule of thumb that heaps do not mislead."""
+
+        def close(line: Line) -> float:
+            width = select(line)
+            while closer := _closed_up(line, width):
+                line, width = closer, select(closer)
+            return width
+
+        line, width = self.line, close(self.line)
+        if not self.is_heaped:
+            return width
+        # Counting each heap as one row overstates the noise, as counting every row understates it.
+        return max(width, min(close(Line(line.distinct.once(), line.fold)), reference(line)))
 
 
 def _capped(line: Line, most: float) -> Line:
@@ -53,7 +73,7 @@ def untied(line: Line) -> Untied:
     np.minimum(tied, most, out=tied)
     total = tied.sum() + n_single
     if len(tied) < 2 or tied.sum() <= total / 2:
-        return Untied(_capped(line, _CHANCE_COPIES), 0.0, False)
+        return Untied(_capped(line, CHANCE_COPIES), 0.0, False)
     is_frequent = tied >= _least_frequent(tied, _FREQUENT_SHARE * total)
     frequent, counts = np.flatnonzero(is_tied)[is_frequent], tied[is_frequent]
     stride = len(frequent) // _GAPS_SEEN + 1
@@ -61,15 +81,14 @@ def untied(line: Line) -> Untied:
     weights = np.minimum(counts[1::stride], counts[:-1:stride])
     line, usual = _capped(line, most), _quantile(gaps, weights, 0.5)
     # Where values are tied only by chance, many points of their lattice are empty.
-    is_sparse = _quantile(counts[::stride], counts[::stride], 0.5) <= _CHANCE_COPIES
+    is_sparse = _quantile(counts[::stride], counts[::stride], 0.5) <= CHANCE_COPIES
     for step in [usual, _quantile(gaps, weights, 0.05)][: 1 + is_sparse]:
         multiples = gaps / step
         if _mostly(abs(multiples - np.maximum(np.rint(multiples), 1)) < 0.1, weights):
             return Untied(line, step, True)
     if warped := _warped_step(line.values, frequent[::stride], counts[::stride]):
         return Untied(line, warped, False)
-    # Repeats of values that are not rounded, as in a price list, tell no more than one row each.
-    return Untied(Line(line.distinct.once(), line.fold), usual, False)
+    return Untied(line, _quantile(gaps, weights, 0.25), False, is_heaped=not is_sparse)
 
 
 def _least_frequent(counts: FloatArray, rows: float) -> float:
@@ -103,13 +122,10 @@ def safe_bandwidth(column: Untied) -> float:
     line, least = column.line, ROUNDING_FLOOR * column.step
     if line.size < _FEW_ROWS:
         least = max(least, rule_of_thumb(line, 0.9))
-    width = sheather_jones(line, least)
-    while closer := closed_up(line, width):
-        line, width = closer, sheather_jones(closer, least)
-    return width
+    return column.width(partial(sheather_jones, least=least), partial(rule_of_thumb, factor=1.06))
 
 
-def closed_up(line: Line, width: float) -> Line | None:
+def _closed_up(line: Line, width: float) -> Line | None:
     """Return the line with the gaps that dwarf this width narrowed, if that halves its spread.
 
     A selector's pilots follow the overall spread, which says nothing of distant clusters.

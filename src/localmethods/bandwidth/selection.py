@@ -81,7 +81,8 @@ def select_bandwidth(
 def select(rows: Observations, method: str, kernel: Kernel, folds: list[Fold]) -> FloatArray:
     """Return a bandwidth for each column, or a matrix, for rows that lie within their folds."""
     if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"Unknown bandwidth method {method!r}. Use {listed(METHODS, 10)}.")
+        hint = " Scott's rule is 'normal'." * (method == "scott")
+        raise ValueError(f"Unknown bandwidth method {method!r}. Use {listed(METHODS, 10)}.{hint}")
     rows.refuse_constant("A bandwidth", "Give the bandwidth as a number.")
     rows, folds = _centered(rows, folds)
     with serial_blas():

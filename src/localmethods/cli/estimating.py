@@ -1,5 +1,6 @@
 """From the user's file and options to a density for each group, and its values."""
 
+import contextlib
 import datetime
 import re
 import warnings
@@ -18,13 +19,14 @@ from localmethods.cli.terminal import counted, note
 from localmethods.decisions.explanation import free_name
 from localmethods.density.kernel import KernelDensity
 from localmethods.tables.schema import listed
+from localmethods.tables.times import SECONDS, seconds_in
 
 if TYPE_CHECKING:
     from localmethods.cli.density import DensityRequest
 
 _MOST_GROUPS = 500
+_ZONE = r":\d\d(\.\d+)? ?[-+]\d\d:?\d\d$"
 _CLOCK = r"(?i)^(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])m)?$"
-SECONDS = {"d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 
 class Group(NamedTuple):
@@ -89,7 +91,7 @@ def quiet_grid(model: KernelDensity, size: Any, limits: Any = None) -> tuple[Any
 def _span(model: KernelDensity, name: str) -> tuple[Any, Any]:
     marginal = model.marginal(name)
     low, high = quiet_grid(marginal, 2)[0]
-    if name in model.period:
+    if name in model.period or name in model.transform:
         return low, high
     lower, upper = marginal.ppf([0.05, 0.95])
     return max(low, lower - (upper - lower)), min(high, upper + (upper - lower))
@@ -157,6 +159,8 @@ def _check_columns(file: TableFile, names: list[str], weight: str | None) -> Non
                 f"Column {name!r} holds text such as {example!r}, not numbers.{advice}"
             )
         refuse_infinity(file, [name])
+        if column.dtype.is_temporal() and file.text[name].alias("").str.contains(_ZONE).any():
+            note(f"The times in {name!r} have a zone, and are shown in UTC.")
     if weight and len(negative := (values_of(file, weight) < 0).arg_true()):
         raise ValueError(f"{file.path}, line {file.lines[negative[0]]}: the weight is negative.")
 
@@ -242,21 +246,29 @@ def _by_column(
     return settings
 
 
-def _length(text: str, column: pl.Series, option: str) -> float:
-    is_time = column.dtype.is_temporal()
-    match = re.fullmatch(r"(.*?)\s*(d|h|min|s)" if is_time else "(.*)()", text.strip())
-    try:
-        return float(match[1] if match else "") * SECONDS.get(match[2] if match else "", 1.0)
-    except ValueError:
-        wanted = "a duration such as 7d, 12h, 30min or 5s" if is_time else "a number"
-        raise ValueError(
-            f"{option} for column {column.name!r} takes {wanted}; got {text!r}."
-        ) from None
+def _length(text: str, column: pl.Series, option: str) -> Any:
+    """Return a duration for dates, and otherwise a number, which for hours may be one too."""
+    seconds = seconds_in(text)
+    if column.dtype.is_temporal():
+        if seconds is not None:
+            return datetime.timedelta(seconds=seconds)
+    elif seconds is not None:
+        return seconds / SECONDS["h"]
+    else:
+        with contextlib.suppress(ValueError):
+            return float(text)
+    wanted = "a duration such as 7d, 12h or 30min" if column.dtype.is_temporal() else "a number"
+    raise ValueError(f"{option} for column {column.name!r} takes {wanted}; got {text!r}.")
+
+
+def _number_or_hours(text: str) -> float:
+    hours, colon, minutes = text.partition(":")
+    return float(hours) + (int(minutes) / 60 if colon else 0.0)
 
 
 def _pair(text: str, column: pl.Series, option: str) -> tuple[Any, ...]:
     is_time = column.dtype.is_temporal()
-    read = datetime.datetime.fromisoformat if is_time else float
+    read = datetime.datetime.fromisoformat if is_time else _number_or_hours
     try:
         low, high = (read(end.strip()) if end.strip() else None for end in text.split(","))
     except ValueError:

@@ -61,6 +61,16 @@ def print_lines(lines: Sequence[Sequence[str]]) -> None:
             print(_wrapped("".join(cells), sys.stdout))
 
 
+def print_figures(lines: Sequence[Sequence[str]]) -> None:
+    """Print a header and its lines as a table, or where that is too wide, each as a sentence."""
+    if not sys.stdout.isatty() or width_of(lines) <= shutil.get_terminal_size().columns:
+        print_lines(lines)
+    else:
+        print_lines(
+            [["; ".join(map(" ".join, zip(lines[0], line, strict=True)))] for line in lines[1:]]
+        )
+
+
 def width_of(lines: Sequence[Sequence[str]]) -> int:
     """Return how wide `print_lines` makes these."""
     return sum(_widths(lines)) - _GAP

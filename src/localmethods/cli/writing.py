@@ -12,7 +12,21 @@ import polars as pl
 
 from localmethods.cli.terminal import show_table
 
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".jsonl", ".gz", ".zip")
+_OTHER_FORMATS = (
+    ".png",
+    ".svg",
+    ".pdf",
+    ".jpg",
+    ".html",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".parquet",
+    ".json",
+    ".jsonl",
+    ".gz",
+    ".zip",
+)
 _ROWS_PER_WRITE = 100_000
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"

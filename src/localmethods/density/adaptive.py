@@ -20,24 +20,30 @@ _MOST_NEIGHBORS = 50
 def adapt(fixed: Mixture, rows: Distinct, form: str, n_neighbors: Any, least: float) -> Mixture:
     """Return the adaptive form of a density whose kernels stand on these points.
 
-    No bandwidth is multiplied by less than ``least``.
+    No bandwidth is multiplied by less than ``least``, nor widened past a folded column's length.
     """
+    lengths = np.array([fold.width for fold in fixed.folds]) / fixed.spread.widths
+    limits = max(least, 1e-100), float(np.clip(lengths.min(), 1.0, 1e100))
     if form == "abramson":
         logs = -0.5 * fixed.logpdf(fixed.points)
-        return replace(fixed, scales=np.maximum(np.exp(logs - logs @ fixed.masses), least))
+        if not np.isfinite(logs).all():
+            raise ValueError("adaptive='abramson' needs a kernel that is above 0 at its centre.")
+        return replace(fixed, scales=np.exp(logs - logs @ fixed.masses).clip(*limits))
     if len(rows.points) == 1:
-        raise ValueError(f"adaptive={form!r} needs rows at two or more points; got 1 sample.")
+        raise ValueError(
+            f"adaptive={form!r} needs rows at two or more points, not 1 sample or copies of it."
+        )
     total = total_of(rows.counts)
     k = read_k(n_neighbors, total - (form == "breiman"), min(math.sqrt(total), _MOST_NEIGHBORS))
-    reach = _NeighborReach(fixed, rows, k, least)
+    reach = _NeighborReach(fixed, rows, k, limits)
     return replace(fixed, balloon=reach) if form == "balloon" else replace(fixed, scales=reach.own)
 
 
 class _NeighborReach:
     """The distance in bandwidths to the k-th row, over its geometric mean among the rows."""
 
-    def __init__(self, fixed: Mixture, rows: Distinct, k: int, least: float) -> None:
-        self._spread, self._folds, self._k, self._least = fixed.spread, fixed.folds, k, least
+    def __init__(self, fixed: Mixture, rows: Distinct, k: int, limits: tuple[float, float]) -> None:
+        self._spread, self._folds, self._k, self._limits = fixed.spread, fixed.folds, k, limits
         self._center = fixed.points[len(fixed.points) // 2]
         points = self._embed(fixed.points)
         self._balls = Balls(rows, points, Euclidean(points.shape[1]), fixed.threads)
@@ -45,7 +51,7 @@ class _NeighborReach:
         with_own = int(min(k + 1, total_of(rows.counts)))
         logs = np.log(np.maximum(self._balls.around(points, with_own, True).radii, 1e-150))
         self._usual = math.exp(logs @ fixed.masses)
-        self.own = np.maximum(np.exp(logs) / self._usual, least)
+        self.own = (np.exp(logs) / self._usual).clip(*limits)
 
     def _embed(self, points: FloatArray) -> FloatArray:
         """Return coordinates in bandwidths, with each periodic column bent into its circle."""
@@ -60,4 +66,4 @@ class _NeighborReach:
 
     def __call__(self, queries: FloatArray) -> FloatArray:
         radii = self._balls.around(self._embed(queries), self._k, True).radii
-        return np.asarray(np.maximum(radii / self._usual, max(self._least, 1e-100)))
+        return np.asarray((radii / self._usual).clip(*self._limits))

@@ -46,11 +46,11 @@ class Balls:
         self._searcher, self._threads = Searcher(points, distance, "auto", threads), threads
         self._counts, self._masses = rows.counts, rows.masses
 
-    def around(self, queries: FloatArray, k: int, avoids_zero: bool) -> Ball:
+    def around(self, queries: FloatArray, k: int, spreads_copies: bool) -> Ball:
         """Return each query's ball.
 
-        With ``avoids_zero``, a ball goes at least halfway from the nearest point to the next, and
-        has all the weight of a point that fills it alone.
+        With ``spreads_copies``, a ball goes at least halfway from the nearest point to the next,
+        and has all the weight of a point that fills it alone.
         """
         listed = min(k + 1, self._searcher.n_rows)
         result = Ball(np.empty(len(queries)), np.empty(len(queries)))
@@ -65,10 +65,10 @@ class Balls:
             share = (k - np.vecdot(counts, is_inside)) / np.vecdot(counts, is_tied)
             held = np.vecdot(masses, is_inside) + share * np.vecdot(masses, is_tied)
             radii = radii[:, 0]
-            if avoids_zero and listed > 1:
-                is_alone = (last == 0) & ~is_tied[:, 1]
+            if spreads_copies and listed > 1:
+                is_alone = last == 0
                 radii = np.where(is_alone, distances[:, :2].mean(axis=1), radii)
-                held = np.where(is_alone, masses[:, 0], held)
+                held = np.where(is_alone, np.vecdot(masses, is_tied) / is_tied.sum(axis=1), held)
             result.radii[positions], result.masses[positions] = radii, held
 
         self._searcher.for_each_batch(queries, answer, max(4 * listed, 128), self._threads)

@@ -70,10 +70,11 @@ class Density(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _answer(self, X: Any, answer: Any) -> FloatArray:
+    def _answer(self, X: Any, answer: Any, may_be_infinite: bool = False) -> FloatArray:
         """Return ``answer(cells)`` for the complete queries, and NaN for the others."""
         self._check_fitted()
-        cells = self._schema.encode(X, type(self).__name__).astype(np.float64, copy=False)
+        cells = self._schema.encode(X, type(self).__name__, may_be_infinite)
+        cells = cells.astype(np.float64, copy=False)
         if len(cells) and is_finite(cells):
             return np.asarray(answer(cells))
         result, is_complete = np.full(len(cells), np.nan), ~np.isnan(cells).any(axis=1)

@@ -116,6 +116,7 @@ def ppf(mixture: Mixture, levels: FloatArray) -> FloatArray:
     if len(inner):
         far = mixture.reach(_UNDERFLOW)[0]
         ends = max(first, mixture.ends[0][0] - far), min(last, mixture.ends[1][0] + far)
+        ends = (first, last) if mixture.folds[0].is_periodic else ends
         knots = np.quantile(
             mixture.points[:: len(mixture.points) // 10_000 + 1, 0],
             np.linspace(0, 1, _TABLE_POINTS),

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, thinned
+from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.density.mixture import Mixture
 from localmethods.density.settings import by_column, is_pair, read_ends
 from localmethods.density.support import Axis, Support
 from localmethods.sums.folds import Images
 from localmethods.sums.grids import DEPTH, TOLERANCE, GridRows, sum_on_grid
+from localmethods.tables.columns import Time
 from localmethods.tables.schema import Schema, warn
 
 MOST_POINTS = 2**26
@@ -29,24 +30,24 @@ def lay_out(
 ) -> list[FloatArray]:
     """Return the cells along each axis, and warn if they are too far apart to show the density."""
     n_columns = len(schema.columns)
+    if isinstance(size, np.ndarray) and size.dtype.kind == "f":
+        raise ValueError("grid takes a number of points. For points of your own, call pdf.")
     sizes = by_column(size, schema, "size")
     for each in sizes:
         if each is not None and (not isinstance(each, Integral) or int(each) < 2):
             raise ValueError(f"A grid needs a whole number of points, 2 or more; got {each!r}.")
     usual, most = _USUAL_SIZES.get(n_columns, (max(8, int(2 ** (18 / n_columns))),) * 2)
     _refuse_large([each or usual for each in sizes])
-    spans = []
-    for at, pair in enumerate(by_column(limits, schema, "limits", is_pair)):
-        low, high = read_ends(pair, schema.columns[at], "limits")
-        if math.isinf(low) or math.isinf(high):
-            first, last = _span(mixture, support.axes[at], at)
-            low, high = first if math.isinf(low) else low, last if math.isinf(high) else high
+    given = [
+        read_ends(*each, "limits")
+        for each in zip(by_column(limits, schema, "limits", is_pair), schema.columns, strict=True)
+    ]
+    spans = [_span(mixture, *each) for each in enumerate(zip(support.axes, given, strict=True))]
+    for name, (low, high) in zip(schema.names, spans, strict=True):
         if not 0 < high - low < math.inf:
-            raise ValueError(
-                f"The limits leave no room for column {schema.names[at]!r}; give both."
-            )
-        spans.append((low, high))
-    needed = np.ceil(np.diff(spans)[:, 0] / _finest_widths(mixture, support, spans)) + 1
+            raise ValueError(f"The limits leave no room for column {name!r}; give both.")
+    narrow = 1.0 if mixture.scales is None else np.quantile(mixture.scales, 0.1)
+    needed = np.ceil(np.diff(spans)[:, 0] / (narrow * mixture.spread.slice_widths)) + 1
     sizes = [int(each or np.clip(n, usual, most)) for each, n in zip(sizes, needed, strict=True)]
     _refuse_large(sizes)
     steps = (needed - 1) / (np.array(sizes) - 1)
@@ -56,7 +57,15 @@ def lay_out(
             f"points are {steps[worst]:.3g} bandwidths apart. Its values are right, but peaks may "
             f"fall between them. Narrow the limits, or ask for {needed[worst]:,.0f} points."
         )
-    return [np.linspace(*span, each) for span, each in zip(spans, sizes, strict=True)]
+    axes = []
+    for axis, column, span, size, ends in zip(
+        support.axes, schema.columns, spans, sizes, given, strict=True
+    ):
+        cells = axis.backward(np.linspace(span[0], span[1], size))
+        cells[[0, -1]] = np.where(np.isfinite(ends), ends, cells[[0, -1]])
+        # Beside a huge whole number, only some points can be told to the user.
+        axes.append(cells if isinstance(column, Time) else column.between(cells) + column.zero)
+    return axes
 
 
 def _refuse_large(sizes: list[Any]) -> None:
@@ -68,40 +77,36 @@ def _refuse_large(sizes: list[Any]) -> None:
         )
 
 
-def _span(mixture: Mixture, axis: Axis, column: int) -> tuple[float, float]:
-    """Return the stretch of a column on which the density can be seen."""
-    fold, pad = axis.fold, mixture.reach(_VISIBLE_DEPTH)[column]
-    low, high = mixture.ends[0][column] - pad, mixture.ends[1][column] + pad
-    if mixture.scales is not None:
-        pads, values = pad * mixture.scales / mixture.scales.max(), mixture.points[:, column]
-        low, high = (values - pads).min(), (values + pads).max()
-    if not fold.is_periodic:
-        low, high = axis.backward(np.array([low, high]).clip(fold.low, fold.high)).tolist()
-        # A bound that is about as near as the rows is part of the picture.
-        room = high - low
-        return (
-            axis.low if low - axis.low < room else low,
-            axis.high if axis.high - high < room else high,
-        )
-    # Rows on a short arc get that arc, even where it runs past the end of the turn.
-    values = fold.apply(mixture.points[:, column])
-    behind = (values - values[0] + fold.width / 2) % fold.width - fold.width / 2
-    start, length = values[behind.argmin()] - pad, np.ptp(behind) + 2 * pad
-    return (start, start + length) if length < fold.width / 4 else (fold.low, fold.high)
-
-
-def _finest_widths(mixture: Mixture, support: Support, spans: list[Any]) -> FloatArray:
-    """Return the width, in each column's own units, of the narrower kernels."""
-    widths = mixture.spread.slice_widths
-    if mixture.scales is None and not support.is_transformed:
-        return widths
-    draws = support.backward(mixture.even_draws(10))
-    draws = draws[support.holds(draws)].clip(*np.transpose(spans))
-    slopes = [axis.log_slope(cells) for axis, cells in zip(support.axes, draws.T, strict=True)]
-    narrow = (
-        1.0 if mixture.scales is None else np.quantile(thinned(np.sort(mixture.scales), 99), 0.1)
+def _span(mixture: Mixture, column: int, setting: tuple[Axis, tuple[float, float]]) -> FloatArray:
+    """Return a column's stretch on its working scale: the limits, or where the density is seen."""
+    axis, limits = setting
+    given = np.where(np.isfinite(limits), axis.forward(np.array(limits)), np.inf)
+    return (
+        given
+        if np.isfinite(given).all()
+        else np.where(np.isfinite(given), given, _visible(mixture, column))
     )
-    return np.asarray(widths * narrow * np.exp([-np.quantile(each, 0.9) for each in slopes]))
+
+
+def _visible(mixture: Mixture, column: int) -> tuple[float, float]:
+    fold, pad = mixture.folds[column], mixture.reach(_VISIBLE_DEPTH)[column]
+    low, high = (ends[column] for ends in mixture.ends)
+    values = np.array([low, high])
+    if mixture.scales is not None or fold.is_periodic or not fold.holds(values).all():
+        values = fold.apply(mixture.points[:, column])
+    pads = pad if mixture.scales is None else pad * mixture.scales / mixture.scales.max()
+    if fold.is_periodic:
+        # Rows on a short arc get that arc, even where it runs past the end of the turn.
+        behind = (values - values[0] + fold.width / 2) % fold.width - fold.width / 2
+        start, length = values[behind.argmin()] - pad, np.ptp(behind) + 2 * pad
+        return (start, start + length) if length < fold.width / 4 else (fold.low, fold.high)
+    low, high = max((values - pads).min(), fold.low), min((values + pads).max(), fold.high)
+    # A bound that is about as near as the rows is part of the picture.
+    room = high - low
+    return (
+        fold.low if low - fold.low < room else low,
+        fold.high if fold.high - high < room else high,
+    )
 
 
 def on_grid(
@@ -142,6 +147,9 @@ def _grid_rows(mixture: Mixture, support: Support, axes: list[FloatArray]) -> Gr
     is_uniform = mixture.scales is None and mixture.balloon is None and not support.is_transformed
     if not (is_uniform and mixture.rtol) or (mixture.is_folded and mixture.spread.root is not None):
         return None
+    for axis, width in zip(axes, mixture.spread.slice_widths, strict=True):
+        if np.ptp(np.diff(axis)) > 1e-4 * width:  # Floats this large cannot be evenly spaced.
+            return None
     firsts, lasts = (np.array([axis[end] for axis in axes]) for end in (0, -1))
     widths, margins = np.array([fold.width for fold in mixture.folds]), mixture.reach(DEPTH)
     if (lasts - firsts + 2 * margins > 6 * widths).any():

@@ -95,10 +95,14 @@ class Histogram(Density):
                 raise ValueError(_NO_ROWS)
             if has_others:
                 total = total_of(complete.counts)
-                warn(
-                    f"Left out {total - self.counts_.sum():,.0f} of {total:,.0f} rows, which lie "
-                    "beyond the limits or edges."
+                outside = total - self.counts_.sum()
+                is_weighted = complete.weights.strides[0]
+                part = (
+                    f"{outside / total:.3%} of the weight"
+                    if is_weighted
+                    else f"{outside:,.0f} of {total:,.0f} rows"
                 )
+                warn(f"Left out {part}, which is beyond the limits or edges.")
         self._total = float(self.counts_.sum())
         shown = [
             column.between(edges.copy())

@@ -22,7 +22,8 @@ from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import check_rtol
 from localmethods.tables.observations import Observations, copied
-from localmethods.tables.schema import Schema, listed
+from localmethods.tables.schema import listed
+from localmethods.tables.times import seconds_in
 
 _WIDEST_IN_A_FOLD = 100
 
@@ -115,11 +116,11 @@ class KernelDensity(Density):
         rows = rows.complete()
         support = read_support(rows, self.bounds, self.period, vars(self)["transform"])
         given, rows = rows.cells, rows.moved(support.points(rows.cells))
-        is_chosen = isinstance(self.bandwidth, str)
+        is_chosen = isinstance(self.bandwidth, str) and seconds_in(self.bandwidth) is None
         if is_chosen:
             spread = Spread(kernel, select(rows, self.bandwidth, kernel, support.folds))
         else:
-            spread = Spread(kernel, _read_bandwidth(self.bandwidth, rows.schema))
+            spread = Spread(kernel, _read_bandwidth(self.bandwidth, rows))
         for name, fold, width in zip(rows.schema.names, support.folds, spread.widths, strict=True):
             if width > _WIDEST_IN_A_FOLD * fold.width:
                 raise ValueError(
@@ -169,12 +170,13 @@ class KernelDensity(Density):
     def cdf(self, X: Any) -> FloatArray:
         """Return the mass at or below each row of X in every column.
 
-        It is exact, unless the bandwidth is a matrix and there is no formula; then it is counted
-        from a million evenly spread draws, to about 1e-4. A periodic column counts from the start
-        of its turn.
+        A periodic column counts from the start of its turn. Where there is no formula, as for a
+        bandwidth matrix in three columns, it is counted from a million draws, to about 5e-4.
         """
         mixture = self._proper("cdf")
-        return self._answer(X, lambda cells: cumulative.cdf(mixture, self._support.forward(cells)))
+        return self._answer(
+            X, lambda cells: cumulative.cdf(mixture, self._support.forward(cells)), True
+        )
 
     def ppf(self, q: Any) -> Any:
         """Return the quantiles of a density of one column, in the shape of ``q``."""
@@ -196,6 +198,8 @@ class KernelDensity(Density):
 
     def grid(self, size: Any = None, limits: Any = None) -> tuple[Any, FloatArray]:
         """Return evenly spaced points and the density at them, to within 1e-3 of the highest.
+
+        A transformed column is evenly spaced on its transformed scale.
 
         Parameters
         ----------
@@ -262,8 +266,12 @@ class KernelDensity(Density):
         cells = np.array(
             [[schema.columns[at].cell(v) for at, v in zip(fixed, given.values(), strict=True)]]
         )
+        if not np.isfinite(cells).all():
+            raise ValueError(
+                f"conditional needs finite values, with none missing; got {dict(given)!r}."
+            )
         support, result = Support([self._support.axes[at] for at in fixed]), None
-        if np.isfinite(cells).all() and support.holds(cells)[0]:
+        if support.holds(cells)[0]:
             result = mixture.conditional(fixed, support.points(cells)[0])
         if result is None:
             raise ValueError(
@@ -290,11 +298,20 @@ class KernelDensity(Density):
         return result
 
 
-def _read_bandwidth(bandwidth: Any, schema: Schema) -> FloatArray:
-    n_columns = len(schema.columns)
+def _read_bandwidth(bandwidth: Any, rows: Observations) -> FloatArray:
+    schema, n_columns = rows.schema, len(rows.schema.columns)
     if isinstance(bandwidth, Mapping) or is_single(bandwidth) or np.ndim(bandwidth) < 2:
-        pairs = zip(by_column(bandwidth, schema, "bandwidth"), schema.columns, strict=True)
-        return np.array([read_length(value, column, "bandwidth") for value, column in pairs])
+        each = zip(
+            by_column(bandwidth, schema, "bandwidth"),
+            schema.columns,
+            rows.high - rows.low,
+            strict=True,
+        )
+        return np.array([read_length(v, column, "bandwidth", span) for v, column, span in each])
+    if hasattr(bandwidth, "loc") and set(schema.names) == set(bandwidth.columns) == set(
+        bandwidth.index
+    ):
+        bandwidth = bandwidth.loc[schema.names, schema.names]
     matrix: AnyArray = np.array(bandwidth, np.float64)
     if matrix.shape != (n_columns, n_columns):
         raise ValueError(

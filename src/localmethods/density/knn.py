@@ -83,7 +83,7 @@ class KNNDensity(Density):
         table = TrainingTable(rows.schema, distinct.points, distinct.counts)
         weights = np.ones(rows.cells.shape[1])
         self._distance = fit_distance(table, self.metric, self.metric_params, weights, scale)
-        if not self._distance.log_volume(np.ones(1))[0] < math.inf:
+        if self.metric == "mahalanobis" and self._distance.log_volume(np.ones(1))[0] == math.inf:
             raise ValueError("The covariance is singular, so a Mahalanobis ball has no end.")
         points = self._distance.embed(table.cells)
         self._balls = Balls(distinct, points, self._distance, rows.threads)

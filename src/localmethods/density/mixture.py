@@ -212,6 +212,8 @@ class Mixture:
             slopes *= units[others] / units[given, None]
             centers = np.concatenate([centers + each @ slopes for each in gaps])
             masses, scales = masses.ravel(), np.tile(scales, len(gaps))
+            if np.count_nonzero(bandwidth) == len(others):
+                centers = folded(centers, [self.folds[at] for at in others])
         kept = np.flatnonzero(masses > 1e-280)
         return self._keeping(
             others,

@@ -8,10 +8,11 @@ from scipy import ndimage
 from localmethods.arrays import FloatArray
 from localmethods.density.gridding import cells_at
 from localmethods.density.support import Axis, Support
+from localmethods.tables.schema import warn
 
 MOST_COLUMNS = 3
 
-_QUANTILES = {1: 512, 2: 96, 3: 24}
+_QUANTILES = {1: 512, 2: 96, 3: 36}
 _MOST_CANDIDATES = 200
 _ZOOMS = 24
 
@@ -67,6 +68,11 @@ def _prominent(heights: FloatArray, prominence: float) -> FloatArray:
     is_peak = (heights == ndimage.maximum_filter(heights, 3)) & (heights >= prominence)
     plateaus, _ = ndimage.label(is_peak, around)
     candidates = np.unique(plateaus, return_index=True)[1][int(not is_peak.all()) :]
+    if len(candidates) > _MOST_CANDIDATES:
+        warn(
+            f"The density has {len(candidates):,} peaks; only the {_MOST_CANDIDATES} highest "
+            "were examined."
+        )
     candidates = candidates[np.argsort(-heights.flat[candidates], kind="stable")][:_MOST_CANDIDATES]
     kept = []
     for rank, place in enumerate(candidates):

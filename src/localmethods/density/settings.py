@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from localmethods.tables.columns import Column, Time
-from localmethods.tables.schema import Schema
-from localmethods.tables.times import as_time, is_time
+from localmethods.tables.schema import Schema, warn
+from localmethods.tables.times import as_time, is_time, seconds_in
+
+_FEW_SECONDS = 2000
 
 
 def is_single(value: Any) -> bool:
@@ -46,15 +48,28 @@ def by_column(
     return list(value)
 
 
-def read_length(value: Any, column: Column, name: str) -> float:
-    """Return a positive distance along a column. For times it is a duration, or seconds."""
+def read_length(value: Any, column: Column, name: str, span: float = 0.0) -> float:
+    """Return a positive distance along a column. For times it is a duration, or seconds.
+
+    ``span`` is the column's range, beside which a few seconds were likely meant as hours or days.
+    """
+    if value is None:
+        raise ValueError(
+            f"{name} needs a value for every column, and has none for {column.name!r}."
+        )
     length = value.item() if isinstance(value, np.ndarray) and value.dtype.kind in "iuf" else value
     if isinstance(column, Time) and is_time(value) and as_time(value).dtype.kind == "m":
         length = as_time(value) / np.timedelta64(1, "s")
+    if isinstance(column, Time) and isinstance(value, str):
+        length = seconds_in(value)
     is_number = isinstance(length, Real) and not isinstance(length, bool | np.timedelta64)
     if not is_number or not 0 < float(length) < math.inf:
         raise ValueError(
             f"{name} must be a positive, finite number; got {value!r} for column {column.name!r}."
+        )
+    if isinstance(column, Time) and length is value and float(length) * _FEW_SECONDS < span:
+        warn(
+            f"{name}={value} for column {column.name!r} is in seconds. For days, write '{value}d'."
         )
     return float(length)
 

@@ -129,7 +129,7 @@ def _read_axis(rows: Observations, at: int, bounds: Any, period: Any, transform:
     if transform is not None and transform not in TRANSFORMS:
         raise ValueError(f"Unknown transform {transform!r}. Use 'log', 'logit' or None.")
     if period is not None:
-        length = read_length(period, column, "period")
+        length = read_length(period, column, "period", rows.high[at] - rows.low[at])
         if transform or not (bounds is None or math.isclose(high - low, length)):
             raise ValueError(
                 f"Column {column.name!r} has a period, so it takes no transform, and no bounds "
@@ -144,7 +144,10 @@ def _read_axis(rows: Observations, at: int, bounds: Any, period: Any, transform:
     if transform == "logit" and high == math.inf:
         high = column.zero + 1
     if not low < high:
-        raise ValueError(f"transform={transform!r} needs both bounds of column {column.name!r}.")
+        raise ValueError(
+            f"transform={transform!r} starts from 0, and 'logit' ends at 1, unless the bounds say "
+            f"otherwise. Give both bounds of column {column.name!r}."
+        )
     return Axis(low, high, transform=transform)
 
 

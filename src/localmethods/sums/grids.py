@@ -82,6 +82,14 @@ def _tabulate(
     return table.reshape(lattice.sizes)
 
 
+def _cut_off(rows: GridRows, spread: Spread) -> float:
+    """Return the most that cutting the kernel off can take from a sum."""
+    peak = spread.kernel.pdf(np.linspace(0, 2, 41)).max() ** len(spread.widths)
+    return float(
+        peak * np.exp(-DEPTH - spread.log_volume) * total_of(rows.weights) * 2 * rows.images.most
+    )
+
+
 def _lattice(axes: list[FloatArray], origins: Any, steps: FloatArray, sizes: Any) -> Lattice:
     starts = tuple(float(axis[0]) for axis in axes)
     return Lattice(
@@ -112,7 +120,10 @@ def _spreading(
     def run(threads: int) -> GridSums:
         table = _tabulate(add, rows, _lattice(axes, 0 * shape, steps, shape), threads)
         height = np.exp(len(axes) * form.log_height - spread.log_volume)
-        return GridSums(table * height, np.zeros(table.shape, bool))
+        values, is_folded = table * height, not all(fold.is_open for fold in rows.images.folds)
+        # Images beyond the kernel's cut-off were never made.
+        is_unsure = is_folded and 2 * _cut_off(rows, spread) > TOLERANCE * values.max()
+        return GridSums(values, np.full(table.shape, is_unsure))
 
     return Plan(len(rows.points) * (4 * len(axes) + 0.6 * math.prod(sizes[:-1])), run)
 
@@ -142,9 +153,8 @@ def _binning(
         table = _tabulate(bin_rows, rows, lattice, threads)
         stencils = _stencils(spread, fine, taps.astype(int))
         values, errors = _convolved(table, stencils, lengths, on_grid, threads)
-        cut_off = math.exp(-DEPTH) * stencils[0].max() * total_of(rows.weights) * rows.images.most
         values[values < 1e-14 * stencils[0].max() * table.max()] = 0.0
-        errors += cut_off
+        errors += _cut_off(rows, spread)
         return GridSums(values, errors > TOLERANCE * (values - errors).max())
 
     cost = len(rows.points) * 0.4 * 3 ** len(axes) + 25 * math.prod(lengths)

@@ -34,7 +34,7 @@ class Spread:
         self.kernel = kernel
         self.root: FloatArray | None = None
         self.widths = self.units = bandwidth if bandwidth.ndim == 1 else _widths_of(bandwidth)
-        if not (np.isfinite(self.widths) & (self.widths > 1e-300)).all():
+        if not (np.isfinite(self.widths) & (self.widths > 1e-307)).all():
             raise ValueError(f"A bandwidth must be positive and finite; got {bandwidth.tolist()}.")
         self.log_volume = float(np.log(self.widths).sum())
         if bandwidth.ndim == 2 and np.count_nonzero(bandwidth) > len(bandwidth):

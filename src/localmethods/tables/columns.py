@@ -73,7 +73,7 @@ class Column:
     @property
     def zero(self) -> float:
         """The cell of the value 0."""
-        return -float(self.origin)
+        return 0.0 - float(self.origin)
 
     def _takes(self, array: AnyArray) -> bool:
         return array.dtype.kind in "biuf"

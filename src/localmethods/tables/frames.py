@@ -1,7 +1,7 @@
 """Reads any kind of table as plain columns, and makes frames of the user's own type."""
 
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -184,6 +184,8 @@ class Table:
     def _read_array(self, data: Any, role: str) -> None:
         if isinstance(data, np.ma.MaskedArray):
             data = np.where(np.ma.getmaskarray(data), None, data.data)  # type: ignore[call-overload]
+        if isinstance(data, Iterator):
+            data = list(data)
         if isinstance(data, list | tuple):
             array = np.array(data, object)
             if array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):

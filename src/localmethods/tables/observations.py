@@ -256,8 +256,19 @@ class Observations:
 def read_observations(table: Table, sample_weight: Any, counts: Any, threads: int) -> Observations:
     """Read a table of numbers, without a pass over it if it is an array of floats."""
     refuse_empty(table)
+    if (
+        table.names is None
+        and table.n_columns >= 30
+        and table.n_rows <= min(10, table.n_columns / 10)
+    ):
+        warn(
+            f"The table has only {table.n_rows} rows, and {table.n_columns:,} columns. If each "
+            "column is an observation, as SciPy has it, pass the transpose."
+        )
     kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
-    schema, cells = learn_schema(table, None, kept, may_be_infinite=True)
+    schema, cells = learn_schema(
+        table, None, kept, may_be_infinite=True, way_out="or leave it out."
+    )
     if labeled := [column.name for column in schema.columns if column.kind == "category"]:
         raise ValueError(
             f"A density needs numbers or dates, but column {labeled[0]!r} holds categories. "

@@ -76,7 +76,7 @@ class Schema:
             columns = [replace(column, name=at) for at, column in enumerate(columns)]
         return Schema(columns, self.is_named, self.library)
 
-    def encode(self, data: Any, owner: str) -> FloatArray:
+    def encode(self, data: Any, owner: str, may_be_infinite: bool = False) -> FloatArray:
         """Return the cells of a query table, shape (n_rows, n_columns), as float32 or float64.
 
         ``owner`` names the model in messages. The result may be the caller's own array.
@@ -93,14 +93,15 @@ class Schema:
             cells = np.empty((table.n_rows, len(positions)))
             for at, (column, position) in enumerate(zip(self.columns, positions, strict=True)):
                 cells[:, at] = column.encode(table.column(position))
-        self.refuse_infinity(cells)
+        if not may_be_infinite:
+            self.refuse_infinity(cells)
         if self._labeled and (cells.take(self._labeled, axis=1) == UNSEEN).any():
             self._report_unseen(cells, table, positions)
         return cells
 
     def table(self, data: Any) -> Table:
         """Read a query. With several columns, a flat sequence or a pandas row is one row."""
-        table = Table(data)
+        table = Table([data] if isinstance(data, str) and self._has_times else data)
         if not table.is_flat or len(self.columns) == 1:
             return table
         if self.is_named and hasattr(data, "to_dict") and set(self.names) <= set(data.keys()):
@@ -208,6 +209,7 @@ def learn_schema(
     categorical: Any = None,
     rows: IntArray | None = None,
     may_be_infinite: bool = False,
+    way_out: str = "",
 ) -> tuple[Schema, FloatArray]:
     """Learn the columns of a training table, from ``rows`` alone if given, and encode those rows.
 
@@ -225,7 +227,7 @@ def learn_schema(
         columns = []
         for at, name in enumerate(names):
             values = table.column(at) if rows is None else take(table.column(at), rows)
-            columns.append(learn_column(name, values, at in declared))
+            columns.append(learn_column(name, values, at in declared, way_out))
             cells[:, at] = columns[at].encode(values)
     schema = Schema(columns, table.names is not None, table.library)
     if not may_be_infinite:

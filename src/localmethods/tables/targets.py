@@ -129,6 +129,8 @@ def _row_values(values: Any, n_rows: int, name: str) -> FloatArray:
     """Return checked ``sample_weight`` or ``counts``. A default of ones takes no memory."""
     if values is None:
         return np.broadcast_to(1.0, n_rows)
+    if isinstance(values, str):
+        raise ValueError(f"{name} takes a number for each row, not a column's name: {values!r}.")
     array = np.asarray(values, np.float64)
     if array.shape not in [(), (n_rows,)]:
         raise ValueError(f"{name} has shape {array.shape}, but X has {n_rows:,} rows.")

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+SECONDS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
+
+_DURATION = re.compile(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(SECONDS)})")
 _ISO = re.compile(r"\d{4}-(0\d|1[012])(-[0-3]\d([T ]\d\d:\d\d[\d:.]*(Z|[-+]\d\d:?\d\d)?)?)?")
 _TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
 
@@ -35,3 +38,9 @@ def as_time(value: Any) -> Any:
     if isinstance(value, datetime.timedelta | np.timedelta64):
         return np.timedelta64(value)
     return np.datetime64(value)
+
+
+def seconds_in(text: str) -> float | None:
+    """Return the length of a duration such as "7d" or "1.5 h", or None for any other text."""
+    match = _DURATION.fullmatch(text.strip())
+    return float(match[1]) * SECONDS[match[2]] if match else None
