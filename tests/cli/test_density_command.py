@@ -82,7 +82,7 @@ def test_times_of_day_are_hours(command, written):
 def test_a_log_scale_is_drawn_and_labeled_as_one(command, written):
     x = np.exp(2 * normal_scores(999) + 4) * 1.6e8
     printed = command("density", written(x=x), "-c", "x", "--transform", "log")
-    assert re.search(r"log scale\)  1[0-6]\d{7}\n", printed.err)
+    assert re.search(r"log scale\)  1\.[0-6]e\+08\n", printed.err)
     assert len(read(printed.out)) == 1024
 
 
