@@ -3,12 +3,26 @@
 import argparse
 import sys
 
-from benchmarks import accuracy, densities, memory, mixtures, neighbors, racing, startup, tuning
+from benchmarks import (
+    accuracy,
+    densities,
+    memory,
+    mixtures,
+    neighbors,
+    racing,
+    smoothers,
+    startup,
+    tuning,
+)
 
 if __name__ == "__main__":
     parts = {
         "races": lambda: racing.run(
-            [race for race in neighbors.RACES + densities.RACES if options.only in race.name]
+            [
+                race
+                for race in neighbors.RACES + densities.RACES + smoothers.RACES
+                if options.only in race.name
+            ]
         ),
         "startup": startup.run,
         "tuning": tuning.run,

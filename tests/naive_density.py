@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.integrate import quad
 from scipy.special import logsumexp
@@ -68,6 +69,22 @@ def r_cases(name):
         pytest.param(
             case,
             np.column_stack([file["data"][case["data"]]["columns"][x] for x in case["x"]]),
+            id=case["id"],
+        )
+        for case in file["cases"]
+    ]
+
+
+def r_tables(name):
+    """Each case of a reference file as (case, X, y, queries), with X and the queries as frames."""
+    file = json.loads((Path(__file__).parent / "reference" / f"{name}.json").read_text())
+    tables = {key: pd.DataFrame(table["columns"]) for key, table in file["data"].items()}
+    return [
+        pytest.param(
+            case,
+            tables[case["data"]][case["x"]],
+            tables[case["data"]][case["y"]],
+            pd.DataFrame(case["query"]),
             id=case["id"],
         )
         for case in file["cases"]

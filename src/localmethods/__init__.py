@@ -1,10 +1,12 @@
-"""Fast, exact, self-tuning nearest neighbours and densities for tables as they come."""
+"""Fast, exact, self-tuning nearest neighbours, densities and smoothers for tables as they come."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from localmethods.bandwidth.selection import select_bandwidth
+    from localmethods.bayes.joint import KernelDensityClassifier
+    from localmethods.bayes.naive import NaiveBayes
     from localmethods.density.histogram import Histogram
     from localmethods.density.kernel import KernelDensity
     from localmethods.density.knn import KNNDensity
@@ -12,6 +14,9 @@ if TYPE_CHECKING:
     from localmethods.neighbors.radius import RadiusClassifier, RadiusRegressor
     from localmethods.progress import show_progress
     from localmethods.search.index import NeighborIndex, pairwise_distances
+    from localmethods.smoothing.kernel import LocalPolynomial, NadarayaWatson
+    from localmethods.smoothing.loess import Loess
+    from localmethods.smoothing.spline import SmoothingSpline
     from localmethods.sums.kernels import Kernel
 
 __version__ = "0.2.0"
@@ -23,9 +28,15 @@ __all__ = [
     "KNNRegressor",
     "Kernel",
     "KernelDensity",
+    "KernelDensityClassifier",
+    "LocalPolynomial",
+    "Loess",
+    "NadarayaWatson",
+    "NaiveBayes",
     "NeighborIndex",
     "RadiusClassifier",
     "RadiusRegressor",
+    "SmoothingSpline",
     "pairwise_distances",
     "select_bandwidth",
     "show_progress",
@@ -39,9 +50,15 @@ _MODULES = {
     "KNNRegressor": "neighbors.knn",
     "Kernel": "sums.kernels",
     "KernelDensity": "density.kernel",
+    "KernelDensityClassifier": "bayes.joint",
+    "LocalPolynomial": "smoothing.kernel",
+    "Loess": "smoothing.loess",
+    "NadarayaWatson": "smoothing.kernel",
+    "NaiveBayes": "bayes.naive",
     "NeighborIndex": "search.index",
     "RadiusClassifier": "neighbors.radius",
     "RadiusRegressor": "neighbors.radius",
+    "SmoothingSpline": "smoothing.spline",
     "pairwise_distances": "search.index",
     "select_bandwidth": "bandwidth.selection",
     "show_progress": "progress",

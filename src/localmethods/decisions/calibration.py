@@ -18,6 +18,18 @@ def check_level(level: Any) -> float:
     return float(level)
 
 
+def check_quantiles(q: Any) -> FloatArray:
+    """Return one level of a quantile or a list of them, or raise."""
+    levels = np.asarray(q)
+    if (
+        levels.dtype.kind not in "iuf"
+        or levels.ndim > 1
+        or not ((levels >= 0) & (levels <= 1)).all()
+    ):
+        raise ValueError(f"q must be a number from 0 to 1, or a list of them; got {q!r}.")
+    return levels.astype(np.float64)
+
+
 class Scores:
     """The weighted distribution of one score over a sample of training rows.
 
@@ -30,6 +42,11 @@ class Scores:
         self._below = np.append(0.0, np.cumsum(sample.masses[order]))
         self._below /= self._below[-1] or 1.0
         self.size = effective_size(sample.counts[order], sample.weights[order]) * distinct_share
+
+    @property
+    def largest(self) -> float:
+        """The greatest score."""
+        return float(self._sorted[-1])
 
     def share_at_least(self, scores: FloatArray) -> FloatArray:
         """Return the share of training rows whose score is at least each of these."""

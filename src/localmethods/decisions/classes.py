@@ -80,15 +80,22 @@ class ClassTarget:
 
     def decide(self, hoods: Neighborhoods, probabilities: FloatArray) -> IntArray:
         """Return the code of the cheapest class in each neighbourhood."""
-        if self.costs is None:
-            is_best = probabilities >= probabilities.max(axis=0) - _EQUAL
-        else:
-            expected = np.einsum("tp,th->ph", self.costs, probabilities)
-            is_best = expected <= expected.min(axis=0) + _EQUAL * np.ptp(self.costs)
+        is_best = self.cheapest(probabilities)
         tied = np.flatnonzero(is_best.sum(axis=0) > 1)
         if len(tied):
             is_best[:, tied] = self._nearer(hoods, tied, is_best[:, tied])
             self._ask_further(hoods, tied, is_best, np.arange(len(hoods)), _MOST_WIDENINGS)
+        return self.first_of(is_best)
+
+    def cheapest(self, probabilities: FloatArray) -> BoolArray:
+        """Return which classes have the least expected cost, up to rounding."""
+        if self.costs is None:
+            return np.asarray(probabilities >= probabilities.max(axis=0) - _EQUAL)
+        expected = np.einsum("tp,th->ph", self.costs, probabilities)
+        return np.asarray(expected <= expected.min(axis=0) + _EQUAL * np.ptp(self.costs))
+
+    def first_of(self, is_best: BoolArray) -> IntArray:
+        """Return the commonest of the marked classes, whatever they are called."""
         return np.asarray(self._precedence[is_best[self._precedence].argmax(axis=0)])
 
     def _nearer(self, hoods: Neighborhoods, tied: IntArray, is_best: BoolArray) -> BoolArray:

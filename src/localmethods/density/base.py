@@ -5,10 +5,10 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.base import DensityMixin
 
 from localmethods.arrays import FloatArray, is_finite
+from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
 from localmethods.tables.frames import Table, make_frame
 from localmethods.tables.observations import Observations, read_observations
@@ -18,7 +18,7 @@ MOST_VALUES = 2**29
 """The most numbers that `sample` returns: 4 GiB of them."""
 
 
-class Density(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
     """A density over columns of numbers or times. A time counts in seconds."""
 
     n_jobs: Any
@@ -44,31 +44,21 @@ class Density(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[m
         counts : array-like of shape (n_rows,), optional
             Whole numbers. The result is that of repeating each row so many times.
         """
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        self._forget()
         table = Table(X)
         rows = read_observations(table, sample_weight, counts, thread_count(self.n_jobs))
         self._learn(rows)
-        self._adopt_columns(rows.schema, table.is_flat)
+        self._adopt_schema(rows.schema, table.is_flat)
         return self
 
-    def _adopt_columns(self, schema: Schema, is_flat: bool) -> None:
+    def _adopt_schema(self, schema: Schema, is_flat: bool) -> None:
         self._schema, self._is_flat = schema, is_flat
-        self.n_features_in_ = len(schema.names)
-        if schema.is_named and all(isinstance(name, str) for name in schema.names):
-            self.feature_names_in_ = np.array(schema.names, object)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_features_in_")
+        self._adopt_columns(schema)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _answer(self, X: Any, answer: Any, may_be_infinite: bool = False) -> FloatArray:
         """Return ``answer(cells)`` for the complete queries, and NaN for the others."""

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray
+from localmethods.arrays import FloatArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.safe import ROUNDING_FLOOR, untied
 from localmethods.bandwidth.selection import select
@@ -16,14 +16,13 @@ from localmethods.density import cumulative, gridding, modes
 from localmethods.density.adaptive import FORMS, adapt
 from localmethods.density.base import Density
 from localmethods.density.mixture import Mixture
-from localmethods.density.settings import by_column, is_pair, is_single, read_length
+from localmethods.density.settings import by_column, is_method, is_pair, is_single, read_bandwidth
 from localmethods.density.support import Support, read_support
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import check_rtol
 from localmethods.tables.observations import Observations, copied
 from localmethods.tables.schema import listed
-from localmethods.tables.times import seconds_in
 
 _WIDEST_IN_A_FOLD = 100
 
@@ -116,11 +115,13 @@ class KernelDensity(Density):
         rows = rows.complete()
         support = read_support(rows, self.bounds, self.period, vars(self)["transform"])
         given, rows = rows.cells, rows.moved(support.points(rows.cells))
-        is_chosen = isinstance(self.bandwidth, str) and seconds_in(self.bandwidth) is None
+        is_chosen = is_method(self.bandwidth)
         if is_chosen:
             spread = Spread(kernel, select(rows, self.bandwidth, kernel, support.folds))
         else:
-            spread = Spread(kernel, _read_bandwidth(self.bandwidth, rows))
+            spread = Spread(
+                kernel, read_bandwidth(self.bandwidth, rows.schema, rows.high - rows.low)
+            )
         for name, fold, width in zip(rows.schema.names, support.folds, spread.widths, strict=True):
             if width > _WIDEST_IN_A_FOLD * fold.width:
                 raise ValueError(
@@ -294,31 +295,8 @@ class KernelDensity(Density):
         settings["bandwidth"] = spread.widths.copy() if spread.root is None else spread.matrix
         result = type(self)(**settings)
         result._adopt(mixture, Support([self._support.axes[at] for at in kept]))
-        result._adopt_columns(schema, is_flat=len(kept) == 1)
+        result._adopt_schema(schema, is_flat=len(kept) == 1)
         return result
-
-
-def _read_bandwidth(bandwidth: Any, rows: Observations) -> FloatArray:
-    schema, n_columns = rows.schema, len(rows.schema.columns)
-    if isinstance(bandwidth, Mapping) or is_single(bandwidth) or np.ndim(bandwidth) < 2:
-        each = zip(
-            by_column(bandwidth, schema, "bandwidth"),
-            schema.columns,
-            rows.high - rows.low,
-            strict=True,
-        )
-        return np.array([read_length(v, column, "bandwidth", span) for v, column, span in each])
-    if hasattr(bandwidth, "loc") and set(schema.names) == set(bandwidth.columns) == set(
-        bandwidth.index
-    ):
-        bandwidth = bandwidth.loc[schema.names, schema.names]
-    matrix: AnyArray = np.array(bandwidth, np.float64)
-    if matrix.shape != (n_columns, n_columns):
-        raise ValueError(
-            f"A bandwidth matrix for {n_columns} columns has shape ({n_columns}, {n_columns}); "
-            f"got {matrix.shape}."
-        )
-    return matrix
 
 
 def _least_scale(rows: Observations, spread: Spread) -> float:

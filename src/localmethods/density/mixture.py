@@ -145,7 +145,11 @@ class Mixture:
 
         everywhere = np.tile([-np.inf, np.inf], (len(queries), 1))
         sums, logs = sum_plainly(
-            log_terms, self._heights[0][:, None], self.points[:, 0], everywhere
+            log_terms,
+            lambda terms, _, rows: terms @ self._heights[0][rows, None],
+            1,
+            self.points[:, 0],
+            everywhere,
         )
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(sums[:, 0]) + logs)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from localmethods.arrays import AnyArray, FloatArray
 from localmethods.tables.columns import Column, Time
 from localmethods.tables.schema import Schema, warn
 from localmethods.tables.times import as_time, is_time, seconds_in
@@ -99,3 +100,32 @@ def shown(cell: float, column: Column) -> str:
     """Return a cell as the user would write it."""
     value = column.between(np.array([cell]))[0]
     return str(value) if isinstance(column, Time) else f"{value:.12g}"
+
+
+def is_method(bandwidth: Any) -> bool:
+    """Return whether a bandwidth is the name of a way to choose one, and not a duration."""
+    return isinstance(bandwidth, str) and seconds_in(bandwidth) is None
+
+
+def read_bandwidth(bandwidth: Any, schema: Schema, spans: FloatArray) -> FloatArray:
+    """Return a bandwidth for each column, or a matrix. ``spans`` are the columns' ranges."""
+    n_columns = len(schema.columns)
+    if isinstance(bandwidth, Mapping) or is_single(bandwidth) or np.ndim(bandwidth) < 2:
+        each = zip(
+            by_column(bandwidth, schema, "bandwidth"),
+            schema.columns,
+            spans,
+            strict=True,
+        )
+        return np.array([read_length(v, column, "bandwidth", span) for v, column, span in each])
+    if hasattr(bandwidth, "loc") and set(schema.names) == set(bandwidth.columns) == set(
+        bandwidth.index
+    ):
+        bandwidth = bandwidth.loc[schema.names, schema.names]
+    matrix: AnyArray = np.array(bandwidth, np.float64)
+    if matrix.shape != (n_columns, n_columns):
+        raise ValueError(
+            f"A bandwidth matrix for {n_columns} columns has shape ({n_columns}, {n_columns}); "
+            f"got {matrix.shape}."
+        )
+    return matrix

@@ -2,7 +2,8 @@
 
 A kernel takes in one *gap* for each column (``include``), and gives the height of their product
 (``value``) times 2 to the power ``shift``. Its ``depth`` is the shift that would bring that height
-near 1, so that a sum far out in the tail need not underflow.
+near 1, so that a sum far out in the tail need not underflow. A category that differs costs it a
+factor (``discount``), which the Gaussian takes as minus its log.
 
 For a box it gives the gaps at which it is highest and lowest (``extremes``), and a bound on the
 error of interpolating it across the box, as a share of that highest value (``misfit``).
@@ -22,6 +23,7 @@ from localmethods.engine.lanes import (
     minimum,
     multiply_add,
     power_of_two,
+    root,
     rounded,
     where,
 )
@@ -108,6 +110,9 @@ class Gaussian(NamedTuple):
     def include(self, so_far: Lanes, gap: Lanes) -> Lanes:
         return multiply_add(gap, gap, so_far)
 
+    def discount(self, so_far: Lanes, differs: Lanes, cost: Lanes) -> Lanes:
+        return where(differs, so_far + cost, so_far)
+
     def depth(self, included: Lanes) -> Lanes:
         return included
 
@@ -138,6 +143,9 @@ class GaussianIntegral(NamedTuple):
         ratio = _horner(self.mills, (size - MILLS_CENTER) * scale) * scale
         tail = ratio * exp2(0.0 - size * size)
         return so_far * where(gap > 0.0, 1.0 - tail, tail)
+
+    def discount(self, so_far: Lanes, differs: Lanes, cost: Lanes) -> Lanes:
+        return so_far
 
     def depth(self, included: Lanes) -> Lanes:
         return filled(0.0)
@@ -178,6 +186,9 @@ class Compact(NamedTuple):
             value = where(gap > 0.0, 1.0 - value, value)
         return so_far * value
 
+    def discount(self, so_far: Lanes, differs: Lanes, cost: Lanes) -> Lanes:
+        return where(differs, so_far * cost, so_far)
+
     def depth(self, included: Lanes) -> Lanes:
         return filled(0.0)
 
@@ -192,3 +203,32 @@ class Compact(NamedTuple):
     def misfit(self, low: Lanes, high: Lanes) -> Lanes:
         highest = self.include(self.neutral(), self.extremes(low, high)[0])
         return _compact_misfit(self, low, high, highest)
+
+
+@record
+class RadialTricube(NamedTuple):
+    """Loess's weight, (1 − r³)³ at the Euclidean length r of the gaps. It is no product."""
+
+    absent: float = np.inf
+
+    def neutral(self) -> Lanes:
+        return filled(0.0)
+
+    def include(self, so_far: Lanes, gap: Lanes) -> Lanes:
+        return multiply_add(gap, gap, so_far)
+
+    def discount(self, so_far: Lanes, differs: Lanes, cost: Lanes) -> Lanes:
+        return so_far
+
+    def depth(self, included: Lanes) -> Lanes:
+        return filled(0.0)
+
+    def value(self, included: Lanes, shift: Lanes) -> Lanes:
+        inside = maximum(1.0 - included * root(included), 0.0)
+        return inside * inside * inside
+
+    def extremes(self, low: Lanes, high: Lanes) -> tuple[Lanes, Lanes]:
+        return _nearest(low, high), maximum(high, 0.0 - low)
+
+    def misfit(self, low: Lanes, high: Lanes) -> Lanes:
+        return filled(np.inf)

@@ -196,6 +196,12 @@ def rounded(values: Lanes) -> Lanes:
     return np.rint(values)
 
 
+@elementwise(lambda emit, values: emit.intrinsic("sqrt", [values]))
+def root(values: Lanes) -> Lanes:
+    """Return the square roots."""
+    return np.sqrt(values)
+
+
 def _lower_power_of_two(emit: Emitter, exponents: Any) -> Any:
     # Adding 2⁵² leaves a whole number in the low bits, from where it moves into the exponent.
     kind, integers = exponents.type, ir.VectorType(ir.IntType(64), WIDTH)

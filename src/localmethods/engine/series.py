@@ -10,7 +10,6 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.kernels import ORDER
 from localmethods.engine.lanes import WIDTH, Lanes, filled, load, multiply_add, store, total
 from localmethods.engine.whitening import Whitening, whiten_row
 
@@ -168,7 +167,9 @@ def write_heights(
 
 
 @inlined
-def evaluate(weights: FloatArray, heights: FloatArray) -> Lanes:
+def evaluate(
+    weights: FloatArray, along_i: FloatArray, along_j: FloatArray, along_k: FloatArray
+) -> Lanes:
     """Return the sum of an expansion's weights times the heights along each axis."""
     result = filled(0.0)
     for i in range(weights.shape[0]):
@@ -176,7 +177,7 @@ def evaluate(weights: FloatArray, heights: FloatArray) -> Lanes:
         for j in range(weights.shape[1]):
             line, row = filled(0.0), weights[i, j]
             for k in range(len(row)):
-                line = multiply_add(load(heights, (2 * ORDER + k) * WIDTH), row[k], line)
-            plane = multiply_add(load(heights, (ORDER + j) * WIDTH), line, plane)
-        result = multiply_add(load(heights, i * WIDTH), plane, result)
+                line = multiply_add(load(along_k, k * WIDTH), row[k], line)
+            plane = multiply_add(load(along_j, j * WIDTH), line, plane)
+        result = multiply_add(load(along_i, i * WIDTH), plane, result)
     return result

@@ -8,17 +8,17 @@ A box may err by ``tolerance`` times the least that it adds, plus ``tolerance`` 
 weight, of a lower bound on the whole sum. All boxes together then err by twice that at most.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.kernels import ORDER, exp2
+from localmethods.engine.jobs import BLOCK, Job, Queries, Scratch, gap_range
+from localmethods.engine.kernels import exp2
 from localmethods.engine.lanes import (
     WIDTH,
     Lanes,
-    aligned,
     bits,
     filled,
     load,
@@ -31,62 +31,14 @@ from localmethods.engine.lanes import (
 from localmethods.engine.series import (
     MOST_COLUMNS,
     Boxes,
-    Series,
-    Sources,
     center_and_radius,
     evaluate,
     is_fetched,
     write_heights,
 )
 
-_BLOCK = 128
 _ALL = 2**WIDTH - 1
 _SERIES_ROUNDING = 1e-13
-
-
-class Job(NamedTuple):
-    """What is summed, and how exactly."""
-
-    sources: Sources
-    boxes: Boxes
-    series: Series
-    tolerance: float
-
-
-class Queries(NamedTuple):
-    """Queries in groups, with one in each lane: every shape is (groups, ..., ``WIDTH``)."""
-
-    points: FloatArray
-    factors: FloatArray
-    """What turns a difference in each column into a gap."""
-    homes: IntArray
-    """A leaf near each query."""
-    own_rows: IntArray
-    """The row that each query leaves out, or −1."""
-    sums: FloatArray
-    """The results, which start at 0, times 2 to the power of ``shifts``."""
-    shifts: FloatArray
-    """They start where the total weight would stand for a sum too small to matter."""
-
-
-class Scratch(NamedTuple):
-    """One thread's working space."""
-
-    points: FloatArray
-    terms: FloatArray
-    heights: FloatArray
-    foothold: FloatArray
-    """A lower bound on the first sum."""
-    stack: IntArray
-
-
-def empty_scratch(depth: int, n_columns: int) -> Scratch:
-    """Return working space for a tree of this many levels."""
-    heights = aligned(MOST_COLUMNS, ORDER, WIDTH)
-    heights.fill(1.0)
-    stack = np.empty((depth + 1) * WIDTH, np.int64)
-    points = np.empty((_BLOCK, n_columns))
-    return Scratch(points, aligned(_BLOCK, WIDTH), heights, aligned(WIDTH), stack)
 
 
 @inlined
@@ -106,17 +58,21 @@ def _lower_shifts(group: Queries, scratch: Scratch, depths: Lanes) -> Lanes:
 
 @inlined
 def _write_terms(
-    kernel: Any, sources: Sources, group: Queries, start: int, size: int, scratch: Scratch
+    kernel: Any,
+    job: Job,
+    points: FloatArray,
+    group: Queries,
+    start: int,
+    size: int,
+    terms: FloatArray,
 ) -> None:
     """Include every column of these rows, four rows at a time so that they share the loads."""
-    spare, terms = scratch.points, scratch.terms
-    points = spare if is_fetched(sources, start, size, spare) else sources.points[start:]
-    sharpness = sources.sharpness[start : start + size]
+    sharpness = job.sources.sharpness[start : start + size]
     for row in range(0, size, 4):
         a, b = np.uint64(row), np.uint64(min(row + 1, size - 1))
         c, d = np.uint64(min(row + 2, size - 1)), np.uint64(min(row + 3, size - 1))
         at_a = at_b = at_c = at_d = kernel.neutral()
-        for column in range(points.shape[1]):
+        for column in range(job.n_numbers):
             query = load(group.points, column * WIDTH)
             by_a = by_b = by_c = by_d = load(group.factors, column * WIDTH)
             if len(sharpness):
@@ -131,6 +87,11 @@ def _write_terms(
         store(terms, place + WIDTH, at_b)
         store(terms, place + 2 * WIDTH, at_c)
         store(terms, place + 3 * WIDTH, at_d)
+    for column in range(job.n_numbers, points.shape[1]):
+        query, cost = load(group.points, column * WIDTH), load(group.factors, column * WIDTH)
+        for row in range(size):
+            differs = abs(query - points[row, column]) > 0.5
+            store(terms, row * WIDTH, kernel.discount(load(terms, row * WIDTH), differs, cost))
 
 
 @inlined
@@ -141,10 +102,11 @@ def _holds_own(group: Queries, start: int, stop: int) -> int:
 
 @inlined
 def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -> None:
-    sources, terms = job.sources, scratch.terms
-    for start in range(job.boxes.spans[box, 0], job.boxes.spans[box, 1], _BLOCK):
-        size = min(_BLOCK, job.boxes.spans[box, 1] - start)
-        _write_terms(kernel, sources, group, start, size, scratch)
+    sources, terms, spare = job.sources, scratch.terms, scratch.points
+    for start in range(job.boxes.spans[box, 0], job.boxes.spans[box, 1], BLOCK):
+        size = min(BLOCK, job.boxes.spans[box, 1] - start)
+        points = spare if is_fetched(sources, start, size, spare) else sources.points[start:]
+        _write_terms(kernel, job, points, group, start, size, terms)
         if _holds_own(group, start, start + size):
             for lane in range(WIDTH):
                 if 0 <= group.own_rows[lane] - start < size:
@@ -153,7 +115,7 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
         for row in range(size):
             depths = minimum(kernel.depth(load(terms, row * WIDTH)), depths)
         shifts = _lower_shifts(group, scratch, depths)
-        for target in range(len(group.sums)):
+        for target in range(sources.weights.shape[1]):
             sums = filled(0.0)
             for row in range(size):
                 term = load(terms, row * WIDTH)
@@ -163,27 +125,23 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
                 weight = sources.weights[np.uint64((start + row) * sources.stride), target]
                 sums = multiply_add(term, weight, sums)
             store(group.sums, target * WIDTH, load(group.sums, target * WIDTH) + sums)
-
-
-@inlined
-def _gaps(boxes: Boxes, group: Queries, box: int, column: int) -> tuple[Lanes, Lanes]:
-    """Return the least and the greatest gap, with its sign, from the queries to a box's rows."""
-    query, factor = load(group.points, column * WIDTH), load(group.factors, column * WIDTH)
-    low, high = query - boxes.highs[box, column], query - boxes.lows[box, column]
-    if not len(boxes.sharpness):
-        return low * factor, high * factor
-    blunt, sharp = factor * boxes.sharpness[box, 0], factor * boxes.sharpness[box, 1]
-    return minimum(low * blunt, low * sharp), maximum(high * blunt, high * sharp)
+        job.extras.add_block(sources, points, group, start, size, terms)
 
 
 @inlined
 def _bounds(
-    kernel: Any, boxes: Boxes, group: Queries, box: int, scratch: Scratch
+    kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Return the kernel's least and greatest height in a box, and the factor for its series."""
+    boxes = job.boxes
     near = far = kernel.neutral()
-    for column in range(len(group.points)):
-        low, high = _gaps(boxes, group, box, column)
+    for column in range(job.n_numbers, len(group.points)):
+        query, cost = load(group.points, column * WIDTH), load(group.factors, column * WIDTH)
+        below, above = query - boxes.highs[box, column], boxes.lows[box, column] - query
+        near = kernel.discount(near, maximum(below, above) > 0.5, cost)
+        far = kernel.discount(far, minimum(below, above) < -0.5, cost)
+    for column in range(job.n_numbers):
+        low, high = gap_range(boxes, group, box, column)
         highest, lowest = kernel.extremes(low, high)
         near, far = kernel.include(near, highest), kernel.include(far, lowest)
     shifts = _lower_shifts(group, scratch, kernel.depth(far))
@@ -194,9 +152,9 @@ def _bounds(
 
 @inlined
 def _misfit(kernel: Any, boxes: Boxes, group: Queries, box: int) -> Lanes:
-    growth = filled(_SERIES_ROUNDING)
+    growth = filled(0.0)
     for column in range(len(group.points)):
-        low, high = _gaps(boxes, group, box, column)
+        low, high = gap_range(boxes, group, box, column)
         misfit = kernel.misfit(low, high)
         growth = multiply_add(growth, misfit, growth + misfit)
     return growth
@@ -216,24 +174,29 @@ def _write_sides(kernel: Any, job: Job, group: Queries, box: int, heights: Float
 @inlined
 def _settle(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -> bool:
     """Add a whole box to the sums, if that can be done within its allowance."""
-    boxes, sums = job.boxes, group.sums
-    least, most, exponents = _bounds(kernel, boxes, group, box, scratch)
+    boxes, sums, heights = job.boxes, group.sums, scratch.heights
+    least, most, exponents = _bounds(kernel, job, group, box, scratch)
     known = maximum(load(sums, 0), load(scratch.foothold, 0))
     allowance = multiply_add(known, 1.0 / boxes.weights[0, 0], least) * job.tolerance
-    is_flat = most - least <= allowance
+    unsettled, stretch = job.extras.errors(boxes, group, box, least, most)
+    is_flat = unsettled <= allowance
     slot, scale = job.series.slots[box], filled(0.0)
     if bits(is_flat) != _ALL:
         if slot < 0:
             return False
-        is_smooth = most * _misfit(kernel, boxes, group, box) <= allowance
+        misfit = multiply_add(_misfit(kernel, boxes, group, box), stretch, _SERIES_ROUNDING)
+        is_smooth = most * misfit <= allowance
         if bits(is_flat | is_smooth) != _ALL:
             return False
-        _write_sides(kernel, job, group, box, scratch.heights)
+        _write_sides(kernel, job, group, box, heights)
         is_flat, scale = where(is_smooth, 0.0, 1.0) > 0.0, exp2(exponents)
-    for target in range(len(sums)):
+        job.extras.add_series(job, group, box, heights, is_flat, scale)
+    for target in range(boxes.weights.shape[1]):
         added = least * boxes.weights[box, target]
         if bits(is_flat) != _ALL:
-            expanded = evaluate(job.series.weights[slot, target], scratch.heights)
+            expanded = evaluate(
+                job.series.weights[slot, target], heights[0], heights[1], heights[2]
+            )
             added = where(is_flat, added, expanded * scale)
         store(sums, target * WIDTH, load(sums, target * WIDTH) + added)
     return True
@@ -244,7 +207,7 @@ def _needs_closer_look(kernel: Any, job: Job, group: Queries, leaf: int, scratch
     """Raise the foothold by a leaf's bound. Return whether its rows would give a far better one."""
     if _holds_own(group, job.boxes.spans[leaf, 0], job.boxes.spans[leaf, 1]):
         return True
-    least, most, _ = _bounds(kernel, job.boxes, group, leaf, scratch)
+    least, most, _ = _bounds(kernel, job, group, leaf, scratch)
     raised = maximum(least * job.boxes.weights[leaf, 0], load(scratch.foothold, 0))
     store(scratch.foothold, 0, raised)
     return bits((load(group.homes, 0) == leaf) & (most > least * 1024.0)) != 0

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.decisions.calibration import Scores
@@ -40,17 +39,6 @@ class LocalEstimator(SelfTuning):
     @abstractmethod
     def _describer(self, hoods: Neighborhoods) -> Describer:
         """Return what tells the voters' targets for `explain`."""
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    def _once(self, name: str, compute: Callable[[], Value]) -> Value:
-        """Return something that follows from the fit, computing it when first asked."""
-        self._check_fitted()
-        if name not in self._lazy:
-            self._lazy[name] = compute()
-        return self._lazy[name]  # type: ignore[no-any-return]
 
     def _encode(self, X: Any) -> FloatArray:
         self._check_fitted()

@@ -5,9 +5,9 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
 from localmethods.arrays import FloatArray
+from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import KERNELS, TIES, Finder, Window
@@ -33,7 +33,7 @@ CHOICE_ROWS = 100_000
 _CHOICE_CELLS = 2**24
 
 
-class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class SelfTuning(Estimator, metaclass=ABCMeta):
     """Table to points, points to neighbourhood, neighbourhood to decision.
 
     A subclass supplies the middle step, from `knn` or `radius`, and the last, from `classifying`
@@ -77,11 +77,6 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     def _adopt(self, setting: dict[str, Any]) -> None:
         """Decide by this setting from now on."""
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments as they are, which is all that scikit-learn allows."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
         """Learn the table's columns, index its rows, and tune whatever was left open.
 
@@ -95,12 +90,8 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         counts : array-like of shape (n_rows,), optional
             Whole numbers. The result is that of repeating each row so many times.
         """
-        for name in [name for name in vars(self) if name.endswith("_") or name == "_lazy"]:
-            delattr(self, name)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        self._forget()
+        self._need_target(y)
         is_tuned = is_auto(getattr(self, self._size_name))
         table = Table(X)
         window = self._check_settings(table, is_tuned)
@@ -127,14 +118,12 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
         space, choice = self._tune(spaces, self._own_window(window))
         self._adopt(choice.setting)
         self._window = window.at(choice.size)._replace(drops_copies=self._has_copies)
-        self._lazy: dict[str, Any] = {"curve": choice.curve} if choice.curve else {}
+        self._lazy = {"curve": choice.curve} if choice.curve else {}
         setattr(self, f"{self._size_name}_", choice.size)
         self.feature_weights_ = space.weights
         self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
         self.best_params_ |= {self._size_name: choice.size, "weights": window.weights}
-        self.n_features_in_ = table.n_columns
-        if table.names is not None and all(isinstance(name, str) for name in table.names):
-            self.feature_names_in_ = np.array(table.names, object)
+        self._adopt_columns(rows.table.schema)
         return self
 
     def _check_settings(self, table: Table, is_tuned: bool) -> Window:
@@ -210,9 +199,6 @@ class SelfTuning(BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
     @property
     def _threads(self) -> int:
         return thread_count(self.n_jobs)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "_lazy" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

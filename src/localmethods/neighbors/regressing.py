@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
-from localmethods.decisions.calibration import check_level, compare
+from localmethods.decisions.calibration import check_level, check_quantiles, compare
 from localmethods.decisions.explanation import Describer, free_name, target_names
 from localmethods.decisions.losses import read_loss
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
@@ -156,14 +156,8 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         These describe the neighbourhood, and are too narrow when it is small. For a range that
         holds new rows at a stated rate, use `predict_interval`.
         """
-        levels = np.asarray(q)
-        if (
-            levels.dtype.kind not in "iuf"
-            or levels.ndim > 1
-            or not ((levels >= 0) & (levels <= 1)).all()
-        ):
-            raise ValueError(f"q must be a number from 0 to 1, or a list of them; got {q!r}.")
-        flat = levels.astype(np.float64).ravel()
+        levels = check_quantiles(q)
+        flat = levels.ravel()
 
         def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
             return (

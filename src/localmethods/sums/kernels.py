@@ -17,6 +17,7 @@ from localmethods.engine.kernels import (
     Compact,
     Gaussian,
     GaussianIntegral,
+    RadialTricube,
 )
 from localmethods.engine.votes import SHAPES
 from localmethods.sums.profiles import Profile, own_profile
@@ -150,6 +151,10 @@ class Compiled(NamedTuple):
 def compiled_form(kernel: Kernel, is_integral: bool = False) -> Compiled | None:
     """Return a named kernel for the engine, which cannot call the user's own."""
     return _compiled(kernel.name, is_integral) if kernel._is_named else None
+
+
+LOESS = Compiled(RadialTricube(), 1.0, 0.0, 0, 0.0)
+"""For rows whose bandwidth is the radius of Loess's window."""
 
 
 def reach_of(kernel: Kernel, depth: float) -> float:

@@ -15,16 +15,20 @@ _PAIRS = 2**15
 
 
 def sum_plainly(
-    log_terms: LogTerms, weights: FloatArray, rows_at: FloatArray, windows: FloatArray
+    log_terms: LogTerms,
+    add_up: Callable[[FloatArray, IntArray, IntArray], FloatArray],
+    n_sums: int,
+    rows_at: FloatArray,
+    windows: FloatArray,
 ) -> tuple[FloatArray, FloatArray]:
-    """Return each query's sums over the weights' columns, and the log of their common factor.
+    """Return each query's sums, and the log of their common factor.
 
-    ``rows_at`` is one coordinate of the rows. Only those between the two ends of a query's window,
-    shape (n_queries, 2), can add to it.
+    ``add_up`` gives the sums for a block of terms, given its queries and rows. ``rows_at`` is one
+    coordinate of the rows; only those within a query's window, shape (n_queries, 2), can add to it.
     """
     rows, queries = np.argsort(rows_at), np.argsort(windows[:, 0])
     rows_at = rows_at[rows]
-    sums, logs = np.zeros((len(queries), weights.shape[1])), np.full(len(queries), -1e300)
+    sums, logs = np.zeros((len(queries), n_sums)), np.full(len(queries), -1e300)
     for first in range(0, len(queries), _QUERIES):
         report("Summing", first, len(queries))
         some = queries[first : first + _QUERIES]
@@ -35,7 +39,7 @@ def sum_plainly(
             terms = log_terms(some, block)
             peaks = np.maximum(terms.max(axis=1), logs[some])
             sums[some] *= np.exp(logs[some] - peaks)[:, None]
-            sums[some] += np.exp(terms - peaks[:, None]) @ weights[block]
+            sums[some] += add_up(np.exp(terms - peaks[:, None]), some, block)
             logs[some] = peaks
     report("Summing", len(queries), len(queries))
     return sums, logs

@@ -50,8 +50,8 @@ class Spread:
                 "A bandwidth matrix is the kernel's covariance, so must be positive definite. "
                 "This one has no width in some direction."
             )
-        self.root = self.widths[:, None] * axes * np.sqrt(variances)
-        self._inverse = (axes / np.sqrt(variances)).T / self.widths
+        self.root = self.widths[:, None] * ((axes * np.sqrt(variances)) @ axes.T)
+        self._inverse = (axes / np.sqrt(variances)) @ axes.T / self.widths
         if not self.kernel.is_gaussian:
             # Every root gives the same Gaussian. Other kernels are defined by the symmetric one.
             left, _, right = np.linalg.svd(self.root)

@@ -7,14 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, thinned
+from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, thinned
+from localmethods.engine.jobs import Job, Queries, empty_scratch
+from localmethods.engine.kernels import ORDER, Compact
 from localmethods.engine.lanes import WIDTH, aligned
-from localmethods.engine.series import MOST_COLUMNS, Sources
-from localmethods.engine.summing import Job, Queries, empty_scratch, sum_kernels
+from localmethods.engine.monomials import Nothing
+from localmethods.engine.series import MOST_COLUMNS, Series, Sources
+from localmethods.engine.summing import sum_kernels
 from localmethods.engine.threads import run_chunks
 from localmethods.sums.boxes import BoxTree, OneBox
 from localmethods.sums.kernels import Compiled, compiled_form, reach_of
 from localmethods.sums.plain import sum_plainly
+from localmethods.sums.powers import Powers
 from localmethods.sums.spread import Spread
 from localmethods.sums.tallies import strided
 
@@ -36,8 +40,10 @@ class _Request(NamedTuple):
     stretch: FloatArray
     floors: FloatArray
     rtol: float
-    is_integral: bool
-    leaves_out: bool
+    is_integral: bool = False
+    leaves_out: bool = False
+    own_rows: IntArray | None = None
+    powers: Powers | None = None
 
 
 def check_rtol(rtol: Any) -> float:
@@ -64,6 +70,11 @@ class KernelSums:
     values : ndarray of shape (n_rows, n_values), optional
     scales : ndarray of shape (n_rows,), optional
         Multiplies each row's bandwidth. It does not divide the row's height.
+    n_categories : int
+        How many of the last columns hold categories. Their bandwidth is 1, and their stretch is the
+        weight, from 0 to 1, of a row in another category than the query's.
+    form : Compiled, optional
+        A kernel for the engine to use in place of the spread's own.
     """
 
     def __init__(
@@ -74,7 +85,10 @@ class KernelSums:
         threads: int,
         values: FloatArray | None = None,
         scales: FloatArray | None = None,
+        n_categories: int = 0,
+        form: Compiled | None = None,
     ) -> None:
+        self.n_numbers, self._form = points.shape[1] - n_categories, form
         self.points, self.spread, self.threads = frozen(points), spread, threads
         columns = weights[:, None]
         if values is not None:
@@ -90,12 +104,20 @@ class KernelSums:
     def at(
         self, queries: FloatArray, rtol: float, stretch: Any = 1.0, floors: Any = -np.inf
     ) -> Sums:
-        """Return the sums at finite queries.
+        """Return the sums at some queries. Without a matrix, a column of NaN is left out.
 
         ``stretch`` multiplies the bandwidth, and broadcasts to the queries' shape. A sum whose log
         is below its floor may err as much as one at the floor.
         """
         return self._sum(self._request(queries, rtol, stretch, floors))
+
+    def moments(self, queries: FloatArray, rtol: float, powers: Powers, stretch: Any = 1.0) -> Sums:
+        """Return the sums, with the means of some powers of the rows' offsets after the values'."""
+        return self._sum(self._request(queries, rtol, stretch)._replace(powers=powers))
+
+    def without(self, queries: FloatArray, own_rows: IntArray, stretch: Any = 1.0) -> Sums:
+        """Return the direct sums, in which each query leaves out one row, or none for −1."""
+        return self._sum(self._request(queries, 0.0, stretch)._replace(own_rows=own_rows))
 
     def up_to(self, queries: FloatArray, rtol: float) -> FloatArray:
         """Return the weight of the kernels at or below each query in every column.
@@ -114,7 +136,7 @@ class KernelSums:
     ) -> _Request:
         points = self._embed(np.ascontiguousarray(queries, np.float64))
         stretch, floors = np.array(stretch, np.float64, ndmin=2), np.array(floors, ndmin=1)
-        return _Request(points, stretch, floors, rtol, False, False)
+        return _Request(points, stretch, floors, rtol)
 
     def _embed(self, points: FloatArray) -> FloatArray:
         return self.spread.whiten(points, self._center)
@@ -133,32 +155,50 @@ class KernelSums:
 
     def _sum(self, request: _Request) -> Sums:
         kernel, (n_rows, n_columns) = self.spread.kernel, self.points.shape
-        form = compiled_form(kernel, request.is_integral)
-        if form is None or (n_columns > _LONGEST_PRODUCT and not kernel.is_gaussian):
+        form = self._form or compiled_form(kernel, request.is_integral)
+        if form is None or (n_columns > _LONGEST_PRODUCT and isinstance(form.steps, Compact)):
             return self._sum_plainly(request)
         # Building the tree costs about as much as this many queries.
         repaid = 128 if n_columns <= MOST_COLUMNS else 512
-        if n_rows <= _DIRECT_ROWS or len(request.points) < repaid:
+        if n_rows <= _DIRECT_ROWS or len(request.points) < repaid or request.own_rows is not None:
             return self._sum_in_groups(form, self._one_box, request)
         tree = self._own_tree if request.leaves_out else self._tree
         return self._sum_in_groups(form, tree, request)
 
-    def _log_factors(self, stretch: FloatArray) -> FloatArray:
-        """Return the log of one over the volume of a bandwidth."""
-        repeats = self.points.shape[1] // stretch.shape[1]
-        return np.asarray(-self.spread.log_volume - repeats * np.log(stretch).sum(axis=1))
+    def _widths(self, request: _Request, some: Any) -> tuple[FloatArray, FloatArray]:
+        """Return some queries and their bandwidths, which are infinite in a column of NaN."""
+        points = request.points.take(some, axis=0)
+        widths = self.spread.units * request.stretch.take(some, axis=0, mode="clip")
+        if is_finite(points):
+            return points, widths
+        is_missing, is_number = np.isnan(points), np.arange(points.shape[1]) < self.n_numbers
+        ignored = np.where(is_number, np.inf, 1.0)
+        return np.where(is_missing, 0.0, points), np.where(is_missing, ignored, widths)
+
+    def _log_factors(self, widths: FloatArray, log_height: float) -> FloatArray:
+        """Return the log of a kernel's height over the volume of each bandwidth."""
+        logs = log_height - np.log(widths[:, : self.n_numbers])
+        logs[logs == -np.inf] = 0.0
+        tilt = 0.0 if self.spread.root is None else self.spread.log_volume
+        return np.asarray(np.einsum("ij->i", logs) - tilt)
+
+    def _series(self, form: Compiled, index: OneBox | BoxTree, request: _Request) -> Series:
+        is_gaussian, n_columns = self.spread.kernel.is_gaussian, self.points.shape[1]
+        widest = form.widest * self.spread.units * request.stretch.max(axis=0, initial=0.0)
+        if is_gaussian:
+            # A series' error goes as its width to the 16th power, and more columns allow less.
+            widest *= (request.rtol / 1e-6) ** (1 / ORDER) * 0.82 ** (n_columns - 1)
+        order = min(form.order + (request.powers.highest if request.powers else 0), ORDER)
+        is_useful = request.rtol > 1e-12 and self.n_numbers == n_columns and form.widest > 0
+        return index.series(order * is_useful, widest, is_gaussian, self.threads)
 
     def _sum_in_groups(self, form: Compiled, index: OneBox | BoxTree, request: _Request) -> Sums:
-        points, threads = request.points, self.threads
-        (n_queries, n_columns), n_sums = points.shape, index.sources.weights.shape[1]
+        points, powers, threads = request.points, request.powers, self.threads
+        n_queries, n_columns = points.shape
+        n_sums = index.sources.weights.shape[1] + (powers.n_sums if powers else 0)
         order, homes = index.arrange_own() if request.leaves_out else index.arrange(points, threads)
-        widest = form.widest * self.spread.units * request.stretch.max(axis=0, initial=0.0)
-        if self.spread.kernel.is_gaussian:
-            # A series' error goes as its width to the 16th power, and more columns allow less.
-            widest *= (request.rtol / 1e-6) ** (1 / form.order) * 0.82 ** (n_columns - 1)
-        n_nodes = form.order if request.rtol > 1e-12 else 0
-        series = index.series(n_nodes, widest, self.spread.kernel.is_gaussian, threads)
-        job = Job(index.sources, index.boxes, series, max(request.rtol / 4, _ROUNDING))
+        tolerance, series = max(request.rtol / 4, _ROUNDING), self._series(form, index, request)
+        job = Job(index.sources, index.boxes, series, tolerance, self.n_numbers, Nothing())
         log_total = math.log(index.boxes.weights[0, 0])
         result = Sums(np.empty(n_queries), np.empty((n_queries, n_sums - 1)))
 
@@ -166,50 +206,97 @@ class KernelSums:
             places = np.arange(groups.start * WIDTH, groups.stop * WIDTH)
             places = np.minimum(places, n_queries - 1, out=places)
             some = order[places]
-            stretch = request.stretch.take(some, axis=0, mode="clip")
+            at, widths = self._widths(request, some)
             log_factors = np.zeros(len(some))
             if not request.is_integral:
-                log_factors = self._log_factors(stretch) + n_columns * form.log_height
+                log_factors = self._log_factors(widths, form.log_height)
             floors = request.floors.take(some, mode="clip") - log_factors - log_total
+            own_rows = places if request.leaves_out else np.full(len(some), -1)
+            if request.own_rows is not None:
+                own_rows = request.own_rows[some].astype(np.int64)
             queries = Queries(
-                _in_lanes(points.take(some, axis=0)),
-                _in_lanes(form.gap / (self.spread.units * stretch)),
+                _in_lanes(at),
+                _in_lanes(self._factors(form, widths)),
                 homes[places].astype(np.int64).reshape(-1, WIDTH),
-                (places if request.leaves_out else np.full(len(some), -1)).reshape(-1, WIDTH),
+                own_rows.reshape(-1, WIDTH),
                 np.zeros((len(some) // WIDTH, n_sums, WIDTH)),
                 np.clip(floors / -math.log(2), 0.0, 1e300).reshape(-1, WIDTH),
             )
-            sum_kernels(form.steps, job, queries, empty_scratch(index.depth, n_columns))
+            own_job = job._replace(extras=powers.compiled(form.gap)) if powers else job
+            sum_kernels(form.steps, own_job, queries, empty_scratch(index.depth, n_columns))
             sums = queries.sums.transpose(0, 2, 1).reshape(len(some), n_sums)
             logs = log_factors - queries.shifts.ravel() * math.log(2)
             result.logs[some], result.means[some] = _finished(sums, logs)
 
-        cost = min(index.sources.points.size, 2**12 if index.depth else 2**62)
+        cost = min(len(self.points) * (n_columns + n_sums // 2), 2**12 if index.depth else 2**62)
         most = max(1, 2**13 // (n_columns + n_sums))
         run_chunks(work, -(-n_queries // WIDTH), threads, 2**17 // cost, most, "Summing")
         return result
 
+    def _factors(self, form: Compiled, widths: FloatArray) -> FloatArray:
+        numbers, ratios = widths[:, : self.n_numbers], widths[:, self.n_numbers :]
+        if not ratios.size:
+            return form.gap / numbers
+        with np.errstate(divide="ignore"):
+            costs = -np.log2(ratios) if self.spread.kernel.is_gaussian else ratios
+        return np.hstack([form.gap / numbers, costs])
+
+    def log_terms(
+        self, points: FloatArray, widths: FloatArray, rows: Any, is_integral: bool = False
+    ) -> FloatArray:
+        """Return the log of the standard kernel between whitened queries and some rows."""
+        sources, kernel = self._one_box.sources, self.spread.kernel
+        others = sources.points[rows]
+        sharpness = sources.sharpness[rows] if len(sources.sharpness) else 1.0
+        logs = np.zeros((len(points), len(others)))
+        with np.errstate(divide="ignore"):
+            for column, width in enumerate(widths.T[:, :, None]):
+                gaps = points[:, column, None] - others[:, column]
+                if column >= self.n_numbers:
+                    logs += np.where(abs(gaps) > 0.5, np.log(width), 0.0)
+                    continue
+                gaps *= sharpness / width
+                heights = np.log(kernel.cdf(gaps)) if is_integral else kernel.logpdf(gaps)
+                logs += (
+                    heights if np.isfinite(width).all() else np.where(width < np.inf, heights, 0.0)
+                )
+        return logs
+
     def _sum_plainly(self, request: _Request) -> Sums:
-        sources, kernel, queries = self._one_box.sources, self.spread.kernel, request.points
-        widths = np.broadcast_to(self.spread.units * request.stretch, queries.shape)
-        sharpness = sources.sharpness if len(sources.sharpness) else np.ones(len(sources.points))
+        sources, powers = self._one_box.sources, request.powers
+        queries, widths = self._widths(request, np.arange(len(request.points)))
+        widths = np.broadcast_to(widths, queries.shape)
+        own_rows = np.arange(len(queries)) if request.leaves_out else request.own_rows
+        weights = np.broadcast_to(sources.weights, (len(self.points), sources.weights.shape[1]))
 
         def log_terms(some: IntArray, rows: IntArray) -> FloatArray:
-            logs = np.zeros((len(some), len(rows)))
-            for column in range(queries.shape[1]):
-                gaps = queries[some, column, None] - sources.points[rows, column]
-                gaps *= sharpness[rows] / widths[some, column, None]
-                with np.errstate(divide="ignore"):
-                    logs += np.log(kernel.cdf(gaps) if request.is_integral else kernel.pdf(gaps))
-            return np.where(some[:, None] == rows, -np.inf, logs) if request.leaves_out else logs
+            logs = self.log_terms(queries[some], widths[some], rows, request.is_integral)
+            return (
+                logs if own_rows is None else np.where(own_rows[some, None] == rows, -np.inf, logs)
+            )
 
-        reach = 1.001 * reach_of(kernel, math.inf) * widths[:, 0] / sharpness.min()
+        def add_up(terms: FloatArray, some: IntArray, rows: IntArray) -> FloatArray:
+            sums = [terms @ weights[rows]]
+            if powers:
+                offsets = (sources.points[rows] - queries[some, None]) / widths[some, None].clip(
+                    1e-300
+                )
+                sums += powers.plainly(terms, offsets, weights[rows])
+            return np.hstack(sums)
+
+        reach = (
+            1.001
+            * reach_of(self.spread.kernel, math.inf)
+            * widths[:, 0]
+            / sources.sharpness.min(initial=1.0)
+        )
+        reach = reach if self.n_numbers else np.inf
         starts = queries[:, 0] - (np.inf if request.is_integral else reach)
-        weights = np.broadcast_to(sources.weights, (len(sharpness), sources.weights.shape[1]))
         windows = np.column_stack([starts, queries[:, 0] + reach])
-        sums, logs = sum_plainly(log_terms, weights, sources.points[:, 0], windows)
+        n_sums = weights.shape[1] + (powers.n_sums if powers else 0)
+        sums, logs = sum_plainly(log_terms, add_up, n_sums, sources.points[:, 0], windows)
         if not request.is_integral:
-            logs += self._log_factors(request.stretch)
+            logs += self._log_factors(widths, 0.0)
         return _finished(sums, logs)
 
 

@@ -9,7 +9,13 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, scattere
 from localmethods.engine.threads import run_chunks
 from localmethods.tables.frames import Table
 from localmethods.tables.rows import effective_size
-from localmethods.tables.schema import Schema, learn_schema, listed, refuse_empty, warn
+from localmethods.tables.schema import (
+    Schema,
+    complete_rows,
+    learn_schema,
+    refuse_empty,
+    warn,
+)
 from localmethods.tables.sites import sort_rows
 from localmethods.tables.targets import counted_rows
 from localmethods.tables.training import is_constant
@@ -194,17 +200,7 @@ class Observations:
         if np.isfinite(self._ranges).all():
             return self
         self.schema.refuse_infinity(self.cells)
-        names = listed(self.schema.names[at] for at in np.flatnonzero(np.isnan(self.low)))
-        is_complete = np.asarray(~np.isnan(self.cells).any(axis=1))
-        if not is_complete.any():
-            raise ValueError(
-                f"Every row has a missing value (NaN), in {names}; none is left to fit."
-            )
-        warn(
-            f"Left out {self.counts[~is_complete].sum():,.0f} of {total_of(self.counts):,.0f} "
-            f"rows, which have a missing value in {names}."
-        )
-        return self.only(is_complete)
+        return self.only(complete_rows(self.schema, self.cells, self.counts))
 
     def moved(self, cells: FloatArray) -> "Observations":
         """Return the same rows in other coordinates."""

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, scattered
+from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, scattered
 from localmethods.tables.frames import Table
-from localmethods.tables.schema import Schema, learn_schema, refuse_empty
+from localmethods.tables.schema import Schema, complete_rows, learn_schema, refuse_empty
 from localmethods.tables.sites import Sites, find_sites
 from localmethods.tables.targets import Labels, Targets, counted_rows
 from localmethods.tables.training import TrainingTable
@@ -161,19 +161,26 @@ def read_training(
     has_classes: bool,
     merges: bool,
     are_distances: bool,
+    drops_gaps: bool = False,
 ) -> Training:
     """Check a training table and sort it. Rows of weight or count 0 are dropped before all else.
 
-    Unless ``merges``, each row is a site of its own, so that it can be drawn on its own.
+    Unless ``merges``, each row is a site of its own, so that it can be drawn on its own. With
+    ``drops_gaps``, a row with a missing cell is left out, with a warning.
     """
     refuse_empty(table)
     kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
+    schema, cells = learn_schema(table, categorical, kept)
+    if drops_gaps and not is_finite(cells) and np.isnan(cells).any():
+        is_complete = complete_rows(schema, cells, repeats)
+        kept = np.flatnonzero(is_complete) if kept is None else kept[is_complete]
+        weights, repeats = weights[is_complete], repeats[is_complete]
+        schema, cells = learn_schema(table, categorical, kept)
     given = Targets(y, table.n_rows, kept)
     labels = given.labels() if has_classes else []
     values = np.empty((len(repeats), 0)) if has_classes else given.numbers()
     names, is_flat = given.names, given.is_flat
     del given
-    schema, cells = learn_schema(table, categorical, kept)
     is_weighted = weights.min() < weights.max()
     keys = [*values.T, *[weights] * int(is_weighted)]
     order, starts = find_sites(

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
+from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray, is_finite
 from localmethods.tables.columns import (
     EXACT_INTEGERS,
     UNSEEN,
@@ -30,12 +30,12 @@ _FEW_CELLS = 256
 _PACKAGE = str(Path(__file__).parents[1])
 
 
-def warn(message: str) -> None:
+def warn(message: str, kind: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the user's own line."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 def listed(items: Iterable[Any], most: int = 8) -> str:
@@ -189,6 +189,20 @@ def _as_floats(matrix: AnyArray) -> FloatArray:
     """Return contiguous floats, as float32 only where that loses nothing."""
     is_small = np.can_cast(matrix.dtype, np.float32)
     return np.ascontiguousarray(matrix, np.float32 if is_small else np.float64)
+
+
+def complete_rows(schema: Schema, cells: FloatArray, counts: FloatArray) -> BoolArray:
+    """Return which rows have no gap, and warn that the others are left out."""
+    is_missing = np.isnan(cells)
+    names = listed(schema.names[at] for at in np.flatnonzero(is_missing.any(axis=0)))
+    is_complete = np.asarray(~is_missing.any(axis=1))
+    if not is_complete.any():
+        raise ValueError(f"Every row has a missing value (NaN), in {names}; none is left to fit.")
+    warn(
+        f"Left out {counts[~is_complete].sum():,.0f} of {counts.sum():,.0f} rows, which have a "
+        f"missing value in {names}."
+    )
+    return is_complete
 
 
 def refuse_empty(table: Table) -> None:

@@ -1,0 +1,1 @@
+"""Classifiers by Bayes's rule, from a density for each class."""

@@ -1,0 +1,207 @@
+"""What both Bayes classifiers do alike: from each class's log density to a decision."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.decisions.calibration import compare
+from localmethods.decisions.classes import ClassTarget
+from localmethods.decisions.estimator import Estimator
+from localmethods.engine.threads import thread_count
+from localmethods.tables.copies import has_copies
+from localmethods.tables.frames import Table
+from localmethods.tables.rows import read_training
+from localmethods.tables.schema import listed, warn
+
+_LEAST_IN_SAMPLE = 0.25
+"""A class is sampled as if it had at least this part of an even share of the rows."""
+_SCORED_ROWS = 2000
+
+
+class Trial(NamedTuple):
+    """Rows, each of them one observation, that are left out in turn."""
+
+    rows: IntArray
+    codes: IntArray
+    weights: FloatArray
+    """Each class's add up to its prior."""
+
+
+def log_shares(logs: FloatArray) -> FloatArray:
+    """Return the logs of probabilities along the first axis; NaN where all are impossible."""
+    with np.errstate(invalid="ignore"):
+        logs = logs - logs.max(axis=0)
+    logs -= np.log(np.exp(logs).sum(axis=0))
+    return logs
+
+
+class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """Arrays have the classes along their first axis until they are handed to the user."""
+
+    priors: Any
+    loss: Any
+    categorical: Any
+    n_jobs: Any
+
+    @abstractmethod
+    def _learn(self) -> None:
+        """Estimate each class's density."""
+
+    @abstractmethod
+    def _log_densities(self, cells: FloatArray) -> FloatArray:
+        """Return shape (n_classes, n_queries), up to a constant for each query."""
+
+    @abstractmethod
+    def _left_out(self, trial: Trial) -> FloatArray:
+        """Return `_log_densities` at each of these rows, from the others."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Estimate a density for each class.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            Numbers, categories, truth values and dates, with gaps.
+        y : array-like of shape (n_rows,)
+        sample_weight : array-like of shape (n_rows,), optional
+            Relative importance. Zero drops the row.
+        counts : array-like of shape (n_rows,), optional
+            Whole numbers. The result is that of repeating each row so many times.
+        """
+        self._forget()
+        self._need_target(y)
+        self._threads = thread_count(self.n_jobs)
+        training = read_training(
+            Table(X),
+            y,
+            sample_weight,
+            counts,
+            self.categorical,
+            has_classes=True,
+            merges=True,
+            are_distances=False,
+        )
+        if len(training.targets) > 1:
+            raise ValueError(f"y should be a 1d array: {type(self).__name__} takes one target.")
+        if not training.is_flat:
+            warn(
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
+            )
+        self._rows, self._has_copies = (
+            training.rows,
+            has_copies(training.rows, training.target_columns()),
+        )
+        self._target = ClassTarget(training.rows, training.targets[0], None, self.loss)
+        self.classes_ = self._target.classes
+        self.priors_ = self._read_priors()
+        with np.errstate(divide="ignore"):
+            self._log_priors = np.log(self.priors_)[:, None]
+        self._learn()
+        self._adopt_columns(training.rows.table.schema)
+        return self
+
+    def _read_priors(self) -> FloatArray:
+        priors, labels = self.priors, self.classes_.tolist()
+        if priors is None:
+            return self._target.frequencies
+        if isinstance(priors, str) and priors == "uniform":
+            priors = np.ones(len(labels))
+        elif isinstance(priors, Mapping) or (
+            hasattr(priors, "keys") and set(labels) <= set(priors.keys())
+        ):
+            priors = [priors.get(label, np.nan) for label in labels]
+        values = np.empty(0) if isinstance(priors, str) else np.array(priors, np.float64)
+        if values.shape != (len(labels),) or not (values.min() >= 0 and 0 < values.sum() < np.inf):
+            raise ValueError(
+                "priors must be 'uniform', or a number that is not negative for each class, in a "
+                f"dict or in the order {listed(labels)}; got {self.priors!r}."
+            )
+        return np.asarray(values / values.sum())
+
+    def _trial(self, size: int) -> Trial:
+        """Return about so many rows, among which rare classes are not lost."""
+        rows, codes, shares = self._rows, self._target.codes, self._target.frequencies
+        boosts = np.maximum(_LEAST_IN_SAMPLE / len(shares) / shares, 1.0)
+        sample = rows.sample(size, boosts[codes] if boosts.max() > 1 else None)
+        drawn, weights = (
+            np.repeat(each, sample.counts.astype(np.intp)) for each in (sample.rows, sample.weights)
+        )
+        if self._has_copies:
+            firsts = np.flatnonzero(np.diff(rows.sites_of(drawn), prepend=-1))
+            drawn, weights = drawn[firsts], np.add.reduceat(weights, firsts)
+        totals = np.bincount(codes[drawn], weights, len(shares))
+        return Trial(
+            drawn,
+            codes[drawn],
+            weights / totals[codes[drawn]] * np.maximum(self.priors_, 1e-12)[codes[drawn]],
+        )
+
+    def _log_loss(self, trial: Trial, logs: FloatArray) -> float:
+        """Return the mean surprise at the true classes, which one hopeless row cannot decide."""
+        own = log_shares(logs + self._log_priors)[trial.codes, np.arange(len(trial.codes))]
+        return float(
+            trial.weights @ -np.log(np.exp(np.nan_to_num(own, nan=-np.inf)) + 0.01 / len(own))
+        )
+
+    def _encode(self, X: Any) -> FloatArray:
+        self._check_fitted()
+        cells = self._rows.table.schema.encode(X, type(self).__name__)
+        return cells.astype(np.float64, copy=False)
+
+    def _posterior(self, logs: FloatArray) -> FloatArray:
+        logs = log_shares(logs + self._log_priors)
+        logs[:, np.isnan(logs[0])] = self._log_priors
+        return logs
+
+    def _log_probabilities(self, X: Any) -> FloatArray:
+        cells = self._encode(X)
+        logs = self._log_densities(cells) if len(cells) else np.empty((len(self.classes_), 0))
+        if count := np.count_nonzero((logs + self._log_priors).max(axis=0) == -np.inf):
+            warn(
+                f"{count:,} of {len(cells):,} queries have density 0 in every class; their answer "
+                "is the class prior."
+            )
+        return self._posterior(logs)
+
+    def predict_log_proba(self, X: Any) -> FloatArray:
+        """Return the log of each class's probability, which is precise however small that is."""
+        return np.ascontiguousarray(self._log_probabilities(X).T)
+
+    def predict_proba(self, X: Any) -> FloatArray:
+        """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
+        return np.exp(self.predict_log_proba(X))
+
+    def _decide(self, probabilities: FloatArray) -> IntArray:
+        return self._target.first_of(self._target.cheapest(probabilities))
+
+    def predict(self, X: Any) -> AnyArray:
+        """Return the class of least expected loss."""
+        codes = self._decide(np.exp(self._log_probabilities(X)))
+        return np.asarray(self.classes_[codes])
+
+    @property
+    def loo_scores_(self) -> dict[str, Any]:
+        """Leave-one-out accuracy and log loss, each beside that of ignoring every column."""
+
+        def score() -> dict[str, Any]:
+            trial, target = self._trial(_SCORED_ROWS), self._target
+            shares = np.exp(self._posterior(self._left_out(trial)))
+            both = shares, np.broadcast_to(self.priors_[:, None], shares.shape)
+            hits = [self._decide(each) == trial.codes for each in both]
+            losses = [target.log_losses(trial.codes, each) for each in both]
+            return {
+                "accuracy": compare(np.array(hits), trial.weights),
+                "log_loss": compare(np.array(losses), trial.weights),
+            }
+
+        return self._once("scores", score)

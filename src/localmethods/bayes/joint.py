@@ -1,0 +1,318 @@
+"""`KernelDensityClassifier`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import BoolArray, FloatArray, IntArray
+from localmethods.bandwidth.matrix import normal_factor
+from localmethods.bandwidth.searching import least_along, least_by_coordinates
+from localmethods.bandwidth.selection import METHODS, select
+from localmethods.bayes.base import BayesClassifier, Trial
+from localmethods.bayes.members import ClassDensity
+from localmethods.density.settings import is_method, read_bandwidth
+from localmethods.engine.threads import serial_blas
+from localmethods.sums.folds import Fold
+from localmethods.sums.kernels import Kernel, KernelLike
+from localmethods.sums.spread import Spread
+from localmethods.tables.columns import UNSEEN
+from localmethods.tables.observations import Observations, part_of
+from localmethods.tables.schema import listed
+
+_PAIR_BUDGET = 6e7
+_TUNED_COLUMNS = 40
+_MOST_TRIES = 300
+_PULL = 0.25
+"""The cost, in one row's log loss, of moving a column's log bandwidth 1 from the others'."""
+_SINGULAR = 1e-6
+
+
+class KernelDensityClassifier(BayesClassifier):
+    """Bayes's rule, with a joint kernel density for each class.
+
+    Categories take Aitchison and Aitken's kernel. A column that a query lacks is left out for it. A
+    gap in a training row is filled with its class's mean, or commonest category.
+
+    Parameters
+    ----------
+    bandwidth : str, float, sequence, dict or matrix, default="auto"
+        For the numeric columns. "auto" gives all classes one kernel, chosen by leave-one-out log
+        loss. Any other method of `select_bandwidth` chooses for each class on its own.
+    kernel : str, callable or Kernel, default="gaussian"
+    priors : "uniform", sequence or dict, optional
+        By default each class's share of the rows.
+    loss : "zero_one", cost matrix or callable, default="zero_one"
+        As for `KNNClassifier`: true classes are rows.
+    categorical : list, optional
+        Columns to treat as categories although they hold numbers.
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+    bandwidth_ : ndarray of shape (n_classes, n_columns)
+        For a category, the weight of a row at another level, from 0 to 1. A constant column, which
+        counts for nothing, has NaN.
+
+    Examples
+    --------
+    >>> model = KernelDensityClassifier(1.0).fit([0.0, 1.0, 4.0], ["a", "a", "b"])
+    >>> model.predict_proba([2.5]).round(3)
+    array([[0.532, 0.468]])
+    """
+
+    bandwidth: Any
+    kernel: KernelLike
+
+    def __init__(
+        self,
+        bandwidth: Any = "auto",
+        kernel: KernelLike = "gaussian",
+        priors: Any = None,
+        *,
+        loss: Any = "zero_one",
+        categorical: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self._keep(locals())
+
+    def _learn(self) -> None:
+        table, self._kernel = self._rows.table, Kernel(self.kernel)
+        if is_method(self.bandwidth) and self.bandwidth not in METHODS:
+            raise ValueError(
+                f"Unknown bandwidth method {self.bandwidth!r}. Use {listed(METHODS, 10)}."
+            )
+        is_label, spans = ~table.schema.is_scalable, table.moments.high - table.moments.low
+        numbers = np.flatnonzero(~is_label & (spans > 0))
+        self._columns, self._n_numbers = (
+            np.append(numbers, np.flatnonzero(is_label & (spans > 0))),
+            len(numbers),
+        )
+        self._members = [
+            np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))
+        ]
+        self._points = self._filled(
+            self._rows.cells_of(np.arange(len(self._rows)))[:, self._columns].astype(np.float64)
+        )
+        self.bandwidth_ = np.full((len(self.classes_), len(spans)), np.nan)
+        if not len(self._columns):
+            return
+        trial = self._trial(
+            int(np.clip(math.sqrt(_PAIR_BUDGET / (len(self._columns) + 12)), 300, 2000))
+        )
+        with serial_blas():
+            if is_method(self.bandwidth) and self.bandwidth == "auto":
+                self._choose(trial)
+            else:
+                self._matrices = self._stated(spans)
+                self._ratios = self._tuned(trial, self._matrices, tunes_numbers=False)[1][
+                    self._n_numbers :
+                ]
+        self._densities = self._class_densities(self._matrices, np.ones(len(self._columns), bool))
+        for row, density in zip(self.bandwidth_, self._densities, strict=True):
+            row[self._columns] = density.sums.spread.widths * self._stretch(self._ratios)
+
+    def _filled(self, points: FloatArray) -> FloatArray:
+        for column in np.flatnonzero(np.isnan(points).any(axis=0)):
+            values, is_known = points[:, column], ~np.isnan(points[:, column])
+            for members in self._members:
+                known = (
+                    members[is_known[members]]
+                    if is_known[members].any()
+                    else np.flatnonzero(is_known)
+                )
+                masses = self._rows.masses[known]
+                if column < self._n_numbers:
+                    usual = np.average(values[known], weights=masses)
+                else:
+                    totals = np.bincount(values[known].astype(np.intp), masses)[
+                        values[known].astype(np.intp)
+                    ]
+                    usual = values[known[totals.round(9).argmax()]]
+                values[members[~is_known[members]]] = usual
+        return points
+
+    def _stretch(self, ratios: FloatArray) -> FloatArray:
+        return np.append(np.ones(self._n_numbers), ratios)
+
+    def _class_densities(
+        self, matrices: list[FloatArray], is_kept: BoolArray, trial: Trial | None = None
+    ) -> list[ClassDensity]:
+        """Return the densities of some columns, from all the rows or those of a trial."""
+        n_categories, densities = int(is_kept[self._n_numbers :].sum()), []
+        kept = np.flatnonzero(is_kept[: self._n_numbers])
+        for code, (members, matrix) in enumerate(zip(self._members, matrices, strict=True)):
+            if matrix.ndim == 1:
+                bandwidth = np.append(matrix[kept], np.ones(n_categories))
+            else:
+                bandwidth = np.eye(len(kept) + n_categories)
+                bandwidth[: len(kept), : len(kept)] = matrix[np.ix_(kept, kept)]
+            names, masses = members, part_of(self._rows.masses, members)
+            if trial is not None and len(drawn := np.flatnonzero(trial.codes == code)):
+                members, names, masses = trial.rows[drawn], drawn, trial.weights[drawn]
+            elif trial is not None:
+                names = -np.ones(len(members), np.intp)
+            points = self._points[members][:, is_kept]
+            densities.append(
+                ClassDensity(
+                    points,
+                    masses,
+                    names,
+                    Spread(self._kernel, bandwidth),
+                    self._threads,
+                    n_categories,
+                )
+            )
+        return densities
+
+    def _pooled(self, trial: Trial) -> tuple[FloatArray, FloatArray]:
+        """Return each numeric column's spread within the classes, and the rows' residuals in it."""
+        sds = self._rows.table.moments.sd[self._columns[: self._n_numbers]]
+        points = self._points[trial.rows, : self._n_numbers]
+        scores = (points - points[0]) / sds
+        for code in np.unique(trial.codes):
+            own = trial.codes == code
+            scores[own] -= np.average(scores[own], axis=0, weights=trial.weights[own])
+        # A column that is constant within every class keeps some width.
+        within = np.sqrt(trial.weights @ scores**2 + 1 / len(scores))
+        return sds * within, scores / within
+
+    def _choose(self, trial: Trial) -> None:
+        n_numbers, n_classes = self._n_numbers, len(self.classes_)
+        sds, scores = self._pooled(trial)
+        widths = sds * normal_factor(n_numbers, len(trial.rows) / n_classes)
+        loss, stretch = self._tuned(trial, [widths] * n_classes, tunes_numbers=True)
+        best, ratios = widths * stretch[:n_numbers], stretch[n_numbers:]
+        if self._kernel.is_gaussian and 1 < n_numbers <= min(len(scores) / 5, 200):
+            # Tilting the kernel as the classes are tilted helps where columns are correlated.
+            correlations = (scores.T * trial.weights) @ scores
+            correlations += np.eye(n_numbers) * (
+                1 - np.diag(correlations) + _SINGULAR + 0.1 * n_numbers / len(scores)
+            )
+            matrix = correlations * widths * widths[:, None]
+            tilted_loss, stretch = self._tuned(trial, [matrix] * n_classes, tunes_numbers=True)
+            if tilted_loss < loss:
+                root = Spread(self._kernel, matrix).root
+                scaled = (np.diag(np.sqrt(np.diag(matrix))) if root is None else root) * stretch[
+                    :n_numbers
+                ]
+                best, ratios = scaled @ scaled.T, stretch[n_numbers:]
+        # All the rows call for narrower kernels than the trial's.
+        size = self._rows.n_sites if self._has_copies else self._rows.total
+        rate = (len(trial.rows) / max(size, len(trial.rows))) ** (1 / (n_numbers + 6))
+        self._matrices, self._ratios = [best * rate**best.ndim] * n_classes, ratios
+
+    def _tuned(
+        self, trial: Trial, matrices: list[FloatArray], tunes_numbers: bool
+    ) -> tuple[float, FloatArray]:
+        """Return the least loss, and what multiplies each bandwidth for it."""
+        is_number = np.arange(len(self._columns)) < self._n_numbers
+        if is_number.all() and not tunes_numbers:
+            return 0.0, np.ones(len(is_number))
+        densities = self._class_densities(matrices, is_number | True, trial)
+        queries, names = self._points[trial.rows], np.arange(len(trial.rows))
+        lows = np.where(is_number, -4.0 * tunes_numbers, -10.0)
+        highs = np.where(is_number, 4.0 * tunes_numbers, 0.0)
+
+        def loss(logs: FloatArray, center: FloatArray) -> float:
+            found = np.array([each.without(queries, names, np.exp(logs)) for each in densities])
+            return self._log_loss(trial, found) + _PULL * float(
+                np.square(logs - center).sum()
+            ) / len(names)
+
+        def alike(shift: float) -> FloatArray:
+            return np.asarray(
+                np.where(is_number, shift, -2 * math.exp(-2 * shift)).clip(lows, highs)
+            )
+
+        def common_loss(shift: float) -> float:
+            return loss(alike(shift), alike(shift)) + 2 * _PULL * shift**2 / len(names)
+
+        shift = least_along(common_loss, -2.5, 3.0, 0.5, 0.05)
+        best = center = alike(shift)
+        if 1 < len(center) <= _TUNED_COLUMNS:
+            most_tries = min(10 * len(center), _MOST_TRIES)
+            best = least_by_coordinates(
+                lambda logs: loss(logs, center), center, lows, highs, most_tries
+            )
+        return loss(best, center) + 2 * _PULL * shift**2 / len(names), np.exp(best)
+
+    def _stated(self, spans: FloatArray) -> list[FloatArray]:
+        """Return each class's bandwidth as the user gave it, or as a selector chooses it."""
+        schema, numbers = self._rows.table.schema, self._columns[: self._n_numbers]
+        if not len(numbers):
+            return [np.empty(0)] * len(self._members)
+        if is_method(self.bandwidth):
+            return [self._selected(members) for members in self._members]
+        scalable = np.flatnonzero(schema.is_scalable)
+        given, kept = (
+            read_bandwidth(self.bandwidth, schema.of(scalable.tolist()), spans[scalable]),
+            spans[scalable] > 0,
+        )
+        Spread(self._kernel, given)
+        return [given[kept] if given.ndim == 1 else given[np.ix_(kept, kept)]] * len(self._members)
+
+    def _selected(self, members: IntArray) -> FloatArray:
+        rows, numbers = self._rows, self._columns[: self._n_numbers].tolist()
+        schema, folds = rows.table.schema.of(numbers), [Fold()] * len(numbers)
+
+        def observed(some: IntArray) -> Observations:
+            points = np.ascontiguousarray(self._points[some, : len(numbers)])
+            return Observations(
+                schema,
+                points,
+                part_of(rows.counts, some),
+                part_of(rows.weights, some),
+                self._threads,
+            )
+
+        try:
+            return select(observed(members), self.bandwidth, self._kernel, folds)
+        except ValueError:
+            # The class has too few rows, or no spread in some column or direction.
+            return select(observed(np.arange(len(rows))), "silverman", self._kernel, folds)
+
+    def _queries(self, cells: FloatArray) -> FloatArray:
+        points = cells[:, self._columns]
+        labels = points[:, self._n_numbers :]
+        labels[labels == UNSEEN] = np.nan
+        return points
+
+    def _log_densities(self, cells: FloatArray) -> FloatArray:
+        logs, points = np.zeros((len(self.classes_), len(cells))), self._queries(cells)
+        if not points.shape[1]:
+            return logs
+        stretch = self._stretch(self._ratios)
+        if all(matrix.ndim == 1 for matrix in self._matrices) or not np.isnan(points).any():
+            return np.array([each.logpdf(points, stretch) for each in self._densities])
+        patterns, which = np.unique(~np.isnan(points), axis=0, return_inverse=True)
+        for at, is_kept in enumerate(patterns):
+            if is_kept.any():
+                some = np.flatnonzero(which.ravel() == at)
+                densities = (
+                    self._densities
+                    if is_kept.all()
+                    else self._class_densities(self._matrices, is_kept)
+                )
+                logs[:, some] = [
+                    each.logpdf(points[some][:, is_kept], stretch[is_kept]) for each in densities
+                ]
+        return logs
+
+    def _left_out(self, trial: Trial) -> FloatArray:
+        if not len(self._columns):
+            return np.zeros((len(self.classes_), len(trial.rows)))
+        is_sampled = self._has_copies or self._rows.total > len(self._rows)
+        densities = (
+            self._class_densities(self._matrices, self._columns >= 0, trial)
+            if is_sampled
+            else self._densities
+        )
+        names = np.arange(len(trial.rows)) if is_sampled else trial.rows
+        return np.array(
+            [
+                each.without(self._points[trial.rows], names, self._stretch(self._ratios))
+                for each in densities
+            ]
+        )

@@ -1,0 +1,186 @@
+"""One column's density in each class, for naive Bayes.
+
+Results have shape (n_classes, n_values), and the values have no gaps.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from localmethods.arrays import FloatArray, IntArray, frozen, thinned
+from localmethods.bayes.members import ClassDensity
+from localmethods.engine.pieces import PIECE_TERMS, evaluate_pieces
+from localmethods.sums.kernels import Kernel
+from localmethods.sums.spread import Spread
+from localmethods.tables.observations import part_of, total_of
+
+_TABULATED_VALUES = 4096
+_MOST_PIECES = 4096
+_PIECES_TO_A_WIDTH = 6
+_LOG_TOLERANCE = 3e-7
+_NODES = np.arange(PIECE_TERMS) - (PIECE_TERMS // 2 - 1)
+_FROM_NODES = np.linalg.inv(np.vander(_NODES)).T
+_REMAINDER = 0.005
+"""The error of interpolating mid-way among six points, over their sixth difference."""
+
+
+class Known(NamedTuple):
+    """The rows of one class in which a column is not missing."""
+
+    values: FloatArray
+    counts: FloatArray
+    weights: FloatArray
+    masses: FloatArray
+
+    def take(self, some: IntArray) -> "Known":
+        """Return some of the rows."""
+        return Known._make(part_of(each, some) for each in self)
+
+    def mean_and_sd(self) -> tuple[float, float]:
+        """Return them, dividing by n − 1. One row has a standard deviation of 0."""
+        total, gaps = total_of(self.masses), self.values - self.values[0]
+        unit = float(abs(gaps).max()) or 1.0
+        mean = total_of(gaps, self.masses) / total
+        gaps = (gaps - mean) / unit
+        rest = total - total_of(self.masses, self.weights) / total
+        variance = total_of(gaps * gaps, self.masses) / rest if rest > 1e-9 * total else 0.0
+        return float(self.values[0] + mean), unit * math.sqrt(variance)
+
+
+class Marginal(ABC):
+    """Each class's density of one column."""
+
+    @abstractmethod
+    def logpdf(self, values: FloatArray) -> FloatArray:
+        """Return the logs, up to a constant for each value."""
+
+    def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
+        """Return `logpdf` at training rows of these classes and weights, each left out."""
+        return self.logpdf(values)
+
+
+class Frequencies(Marginal):
+    """Smoothed shares of levels, or of the bins between ``edges``, the outer ones left open."""
+
+    def __init__(
+        self, classes: list[Known], n_levels: int, alpha: float, edges: FloatArray | None = None
+    ) -> None:
+        self._edges, self._alpha = edges, alpha
+        self._totals = np.array(
+            [np.bincount(self._levels(each.values), each.masses, n_levels) for each in classes]
+        )
+        self._is_seen = self._totals.any(axis=0) | (edges is not None)
+
+    def _levels(self, values: FloatArray) -> IntArray:
+        if self._edges is None:
+            return values.astype(np.intp)
+        return np.searchsorted(self._edges[1:-1], values, side="right")
+
+    def _logs(self, totals: FloatArray, sums: FloatArray) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return np.asarray(
+                np.log(np.maximum(totals, 0) + self._alpha)
+                - np.log(np.maximum(sums + self._alpha * self._is_seen.sum(), 1e-300))
+            )
+
+    def logpdf(self, values: FloatArray) -> FloatArray:
+        logs = self._logs(self._totals, self._totals.sum(axis=1, keepdims=True))
+        # A level that no class has shown, and the unseen one after the last, say nothing.
+        logs = np.column_stack([np.where(self._is_seen, logs, 0.0), np.zeros(len(logs))])
+        return np.asarray(logs.take(self._levels(values), axis=1))
+
+    def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
+        own = (np.arange(len(self._totals))[:, None] == codes) * weights
+        return self._logs(
+            self._totals[:, self._levels(values)] - own,
+            self._totals.sum(axis=1, keepdims=True) - own,
+        )
+
+
+class Normals(Marginal):
+    """A normal density for each class. One with no spread borrows some from the others."""
+
+    def __init__(self, classes: list[Known], overall_sd: float) -> None:
+        self.means, sds = np.array([each.mean_and_sd() for each in classes]).T
+        self._totals = np.array([total_of(each.masses) for each in classes])
+        pooled = math.sqrt(
+            np.average((sds / overall_sd) ** 2, weights=self._totals) + 1 / self._totals.sum()
+        )
+        sizes = np.array([total_of(each.counts) for each in classes])
+        self.sds = np.where(sds > 1e-12 * overall_sd, sds, overall_sd * pooled / np.sqrt(sizes))
+
+    def logpdf(self, values: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.asarray(
+                -0.5 * np.square((values - self.means[:, None]) / self.sds[:, None])
+                - np.log(self.sds)[:, None]
+            )
+
+
+class Kernels(Marginal):
+    """A kernel density for each class."""
+
+    def __init__(
+        self, classes: list[Known], kernel: Kernel, widths: FloatArray, threads: int
+    ) -> None:
+        self._classes, self._kernel, self.widths, self._threads = classes, kernel, widths, threads
+
+    @cached_property
+    def _densities(self) -> list[ClassDensity]:
+        return [
+            ClassDensity(
+                each.values[:, None],
+                each.masses,
+                np.empty(0, np.intp),
+                Spread(self._kernel, width),
+                self._threads,
+            )
+            for each, width in zip(self._classes, self.widths[:, None], strict=True)
+        ]
+
+    def _exactly(self, values: FloatArray) -> FloatArray:
+        return np.array([density.logpdf(values[:, None]) for density in self._densities])
+
+    @cached_property
+    def _table(self) -> tuple[float, float, FloatArray]:
+        """Quintics through the log densities, and NaN where their differences show a rough stretch."""
+        sample = np.sort(np.concatenate([thinned(each.values, 2000) for each in self._classes]))
+        step = float(self.widths.min()) / _PIECES_TO_A_WIDTH
+        room = (_MOST_PIECES - 2 * PIECE_TERMS) * step
+        # The stretch that holds the most rows.
+        low = sample[np.argmax(np.searchsorted(sample, sample + room) - np.arange(len(sample)))]
+        pad = 3 * float(self.widths.max())
+        step = 2.0 ** math.floor(math.log2(step) + 0.3)
+        count = min(int((sample[-1] - low + 2 * pad) / step) + 2 * PIECE_TERMS, 2 * _MOST_PIECES)
+        start = math.floor((low - min(pad, room / 4)) / step) * step
+        logs = self._exactly(start + step * np.arange(-3, count + 4))
+        pieces = sliding_window_view(logs[:, 1:-1], PIECE_TERMS, axis=1) @ _FROM_NODES
+        errors = _REMAINDER * abs(np.diff(logs, PIECE_TERMS))
+        pieces[~(np.maximum(errors[:, 1:], errors[:, :-1]) <= _LOG_TOLERANCE)] = np.nan
+        return start, 1 / step, np.ascontiguousarray(pieces.transpose(1, 0, 2))
+
+    def logpdf(self, values: FloatArray) -> FloatArray:
+        if len(values) < _TABULATED_VALUES or not self._kernel.is_gaussian:
+            return self._exactly(values)
+        logs = np.empty((len(self._classes), len(values)))
+        evaluate_pieces(*self._table, frozen(np.ascontiguousarray(values)), logs)
+        for density, own in zip(self._densities, logs, strict=True):
+            if len(rough := np.flatnonzero(np.isnan(own))):
+                # Padded to a batch that the tree serves, since the table has already built it.
+                own[rough] = density.logpdf(
+                    np.resize(values[rough], max(len(rough), 128))[:, None]
+                )[: len(rough)]
+        return logs
+
+    def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
+        totals = np.array([total_of(each.masses) for each in self._classes])[:, None]
+        own = np.minimum((np.arange(len(totals))[:, None] == codes) * weights / totals, 1 - 1e-9)
+        peaks = (self._kernel.logpdf(0.0) - np.log(self.widths))[:, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            logs = self._exactly(values)
+            rest = np.where(own > 0, 1 - own * np.exp(np.minimum(peaks - logs, 700)), 1.0)
+            return np.asarray(logs + np.log(np.maximum(rest, 1e-9) / (1 - own)))

@@ -1,0 +1,48 @@
+"""One class's rows as a kernel density, from which any of them can be left out."""
+
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.sums.spread import Spread
+from localmethods.sums.summation import KernelSums
+from localmethods.tables.observations import total_of
+
+RTOL = 1e-7
+
+
+class ClassDensity:
+    """``rows`` are the ascending numbers by which the points are known to a caller."""
+
+    def __init__(
+        self,
+        points: FloatArray,
+        masses: FloatArray,
+        rows: IntArray,
+        spread: Spread,
+        threads: int,
+        n_categories: int = 0,
+    ) -> None:
+        self._rows, self._masses, self._total = rows, masses, total_of(masses)
+        self.sums = KernelSums(
+            np.ascontiguousarray(points, np.float64),
+            masses,
+            spread,
+            threads,
+            None,
+            None,
+            n_categories,
+        )
+
+    def logpdf(self, queries: FloatArray, stretch: Any = 1.0) -> FloatArray:
+        """Return the log density, up to a factor for any categories."""
+        return self.sums.at(queries, RTOL, stretch).logs - np.log(self._total)
+
+    def without(self, queries: FloatArray, rows: IntArray, stretch: Any = 1.0) -> FloatArray:
+        """Return `logpdf`, with each query's own row left out if it is here and is not alone."""
+        places = np.searchsorted(self._rows, rows).clip(max=len(self._rows) - 1)
+        is_own = (self._rows[places] == rows) & (len(self._rows) > 1)
+        logs = self.sums.without(queries, np.where(is_own, places, -1), stretch).logs
+        rest = np.maximum(self._total - self._masses[places] * is_own, 1e-12 * self._total)
+        return np.asarray(logs - np.log(rest))

@@ -1,0 +1,272 @@
+"""`NaiveBayes`."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray
+from localmethods.bandwidth.bins import edges_by_rule
+from localmethods.bandwidth.lines import Line
+from localmethods.bandwidth.selection import METHODS, select
+from localmethods.bayes.base import BayesClassifier, Trial
+from localmethods.bayes.marginals import Frequencies, Kernels, Known, Marginal, Normals
+from localmethods.bayes.widths import classifying_widths
+from localmethods.decisions.explanation import free_name
+from localmethods.density.settings import by_column, is_method, read_length
+from localmethods.engine.threads import run_chunks
+from localmethods.sums.folds import Fold
+from localmethods.sums.kernels import Kernel, KernelLike
+from localmethods.tables.columns import Category
+from localmethods.tables.frames import make_frame
+from localmethods.tables.observations import Observations, merged, part_of
+from localmethods.tables.schema import listed
+
+MARGINALS = ("kernel", "gaussian", "histogram")
+
+_TRIAL_NUMBERS = 2**21
+_PARTS = 4
+
+
+class NaiveBayes(BayesClassifier):
+    """Bayes's rule, with the columns taken as independent within each class.
+
+    A missing value or an unseen category is skipped, in training and in a query.
+
+    Parameters
+    ----------
+    marginal : {"kernel", "gaussian", "histogram"}, default="kernel"
+        The density of a numeric column. Categories, ordered or not, take their smoothed shares.
+    bandwidth : str, float, sequence or dict, default="auto"
+        For "kernel". "auto" chooses by leave-one-out log loss. Any other method of
+        `select_bandwidth` chooses for each class and column on its own.
+    alpha : float, default=1
+        Added to the count of each category, and of each bin, in each class.
+    priors : "uniform", sequence or dict, optional
+        By default each class's share of the rows.
+    kernel : str, callable or Kernel, default="gaussian"
+    loss : "zero_one", cost matrix or callable, default="zero_one"
+        As for `KNNClassifier`: true classes are rows.
+    categorical : list, optional
+        Columns to treat as categories although they hold numbers.
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+    bandwidth_ : ndarray of shape (n_classes, n_columns)
+        NaN for a column that has no kernel.
+
+    Examples
+    --------
+    >>> table = {"sky": ["sun", "sun", "rain", "rain"], "degrees": [25, 21, 12, None]}
+    >>> model = NaiveBayes().fit(table, ["out", "out", "in", "in"])
+    >>> model.predict_proba({"sky": "sun", "degrees": None})
+    array([[0.25, 0.75]])
+    """
+
+    marginal: str
+    bandwidth: Any
+    alpha: float
+    kernel: KernelLike
+
+    def __init__(
+        self,
+        marginal: str = "kernel",
+        bandwidth: Any = "auto",
+        alpha: float = 1,
+        priors: Any = None,
+        *,
+        kernel: KernelLike = "gaussian",
+        loss: Any = "zero_one",
+        categorical: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self._keep(locals())
+
+    def _check_settings(self) -> None:
+        if self.marginal not in MARGINALS:
+            raise ValueError(f"Unknown marginal {self.marginal!r}. Use {listed(MARGINALS)}.")
+        if is_method(self.bandwidth) and self.bandwidth not in METHODS:
+            raise ValueError(
+                f"Unknown bandwidth method {self.bandwidth!r}. Use {listed(METHODS, 10)}."
+            )
+        if not isinstance(self.alpha, Real) or not 0 <= float(self.alpha) < np.inf:
+            raise ValueError(f"alpha must be 0 or more; got {self.alpha!r}.")
+        self._kernel = Kernel(self.kernel)
+
+    def _learn(self) -> None:
+        self._check_settings()
+        rows, table = self._rows, self._rows.table
+        members = [np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))]
+        blocks = [np.ascontiguousarray(rows.cells_of(each).T, np.float64) for each in members]
+        extras = [
+            [part_of(a, each) for a in (rows.counts, rows.weights, rows.masses)] for each in members
+        ]
+        self._marginals: dict[int, Marginal] = {}
+        self.bandwidth_ = np.full((len(members), len(blocks[0])), np.nan)
+        smooth: dict[int, list[Known]] = {}
+        for at in np.flatnonzero(table.moments.high > table.moments.low).tolist():
+            classes = _known(
+                [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
+            )
+            column = table.schema.columns[at]
+            if isinstance(column, Category) or not table.schema.is_scalable[at]:
+                n_levels = (
+                    int(max(column.codes.values())) + 1 if isinstance(column, Category) else 2
+                )
+                self._marginals[at] = Frequencies(classes, n_levels, self.alpha)
+            elif self.marginal == "gaussian":
+                self._marginals[at] = Normals(classes, float(table.moments.sd[at]))
+            elif self.marginal == "histogram":
+                edges = _edges(_pooled(classes), len(classes))
+                self._marginals[at] = Frequencies(classes, len(edges) - 1, self.alpha, edges)
+            else:
+                smooth[at] = classes
+        for at, widths in self._widths(smooth).items():
+            self._marginals[at], self.bandwidth_[:, at] = (
+                Kernels(smooth[at], self._kernel, widths, 1),
+                widths,
+            )
+
+    def _widths(self, smooth: dict[int, list[Known]]) -> dict[int, FloatArray]:
+        """Return each class's bandwidth in each of these columns."""
+        table, n_classes = self._rows.table, len(self.classes_)
+        if not is_method(self.bandwidth):
+            given, spans = (
+                by_column(self.bandwidth, table.schema, "bandwidth"),
+                table.moments.high - table.moments.low,
+            )
+            return {
+                at: np.full(
+                    n_classes,
+                    read_length(given[at], table.schema.columns[at], "bandwidth", spans[at]),
+                )
+                for at in smooth
+            }
+        if self.bandwidth != "auto" or not smooth:
+            return {
+                at: np.array([self._selected(at, each, classes) for each in classes])
+                for at, classes in smooth.items()
+            }
+        trial = self._trial(
+            int(
+                np.clip(
+                    _TRIAL_NUMBERS / (len(smooth) * n_classes * 3),
+                    200,
+                    max(1000, min(30 * n_classes, 3000)),
+                )
+            )
+        )
+        others = self._left_out(trial)
+        cells = self._rows.cells_of(trial.rows).astype(np.float64)
+        return classifying_widths(
+            smooth,
+            cells,
+            trial,
+            self._kernel,
+            lambda logs: self._log_loss(trial, logs + others),
+            self._threads,
+        )
+
+    def _selected(self, at: int, known: Known, classes: list[Known]) -> float:
+        if np.ptp(known.values) <= 1e-12 * self._rows.table.moments.sd[at]:
+            known = _pooled(classes)
+        schema = self._rows.table.schema.of([at])
+        rows = Observations(schema, known.values[:, None], known.counts, known.weights, 1)
+        return float(select(rows, self.bandwidth, self._kernel, [Fold()])[0])
+
+    def _evidence(self, at: int, values: FloatArray) -> FloatArray:
+        """Return one column's log densities, or 0 where it is missing or every class rules it out."""
+        is_known = ~np.isnan(values)
+        if is_known.all():
+            logs = self._marginals[at].logpdf(values)
+        else:
+            logs = np.zeros((len(self.classes_), len(values)))
+            if is_known.any():
+                logs[:, is_known] = self._marginals[at].logpdf(values[is_known])
+        if logs.min() < -1e3:
+            # What all classes share would drown the other columns in rounding.
+            peaks = logs.max(axis=0)
+            logs = np.subtract(logs, peaks, out=np.zeros(logs.shape), where=peaks > -np.inf)
+        return logs
+
+    def _log_densities(self, cells: FloatArray) -> FloatArray:
+        columns = sorted(self._marginals)
+        totals = np.zeros((_PARTS, len(self.classes_), len(cells)))
+
+        def work(parts: slice) -> None:
+            for part in range(parts.start, parts.stop):
+                for at in columns[part::_PARTS]:
+                    totals[part] += self._evidence(at, np.ascontiguousarray(cells[:, at]))
+
+        is_large = len(cells) * len(self._rows) > 2**22
+        run_chunks(work, _PARTS, self._threads if is_large else 1, largest=1, label="Predicting")
+        return np.asarray(totals.sum(axis=0))
+
+    def _left_out(self, trial: Trial) -> FloatArray:
+        rows, totals = self._rows, np.zeros((len(self.classes_), len(trial.rows)))
+        cells = rows.cells_of(trial.rows).astype(np.float64)
+        weights = rows.weights[trial.rows]
+        if self._has_copies:
+            weights = rows.sum_by_site(rows.masses)[rows.sites_of(trial.rows)]
+        for at, marginal in self._marginals.items():
+            known: IntArray = np.flatnonzero(~np.isnan(cells[:, at]))
+            if len(known):
+                logs = marginal.without(cells[known, at], trial.codes[known], weights[known])
+                totals[:, known] += np.where(logs.max(axis=0) > -np.inf, logs, 0.0)
+        return totals
+
+    def explain(self, X: Any) -> Any:
+        """Return a frame with each column's evidence for each class, and the prior's.
+
+        It has a line for each query and ``column``, after one for "(prior)", with the ``value`` as
+        text and then ``evidence_<class>``: the log density, less its mean over the classes. A query's
+        lines add up to the logs of its probabilities, up to a constant. Skipped columns have 0.
+        """
+        self._check_fitted()
+        schema = self._rows.table.schema
+        table = schema.table(X)
+        cells = self._encode(table)
+        evidence = np.zeros((len(self.classes_), len(cells), 1 + cells.shape[1]))
+        values = np.full(evidence.shape[1:], "", object)
+        evidence[:, :, 0] = self._log_priors
+        for at, column in enumerate(schema.columns):
+            if at in self._marginals and len(cells):
+                evidence[:, :, 1 + at] = self._evidence(at, np.ascontiguousarray(cells[:, at]))
+            is_shown = ~np.isnan(cells[:, at]) & ~(schema.is_category[at] & (cells[:, at] < 0))
+            values[is_shown, 1 + at] = [str(each) for each in column.decode(cells[is_shown, at])]
+        is_finite = np.isfinite(evidence)
+        evidence -= evidence.sum(axis=0, where=is_finite) / is_finite.sum(axis=0)
+        names = [str(name) if schema.is_named else f"x{name}" for name in schema.names]
+        columns = {
+            "query": np.repeat(np.arange(len(cells)), values.shape[1]),
+            "column": np.tile(np.array(["(prior)", *names], object), len(cells)),
+            "value": values.ravel(),
+        }
+        for label, each in zip(self.classes_, evidence, strict=True):
+            columns[free_name(f"evidence_{label}", columns)] = each.ravel()
+        return make_frame(columns, table.library or schema.library)
+
+
+def _pooled(classes: list[Known]) -> Known:
+    return Known._make(map(np.concatenate, zip(*classes, strict=True)))
+
+
+def _known(classes: list[Known]) -> list[Known]:
+    """Drop the gaps. A class that never has the column takes its density over all the rows."""
+    classes = [
+        each.take(np.flatnonzero(~gaps)) if (gaps := np.isnan(each.values)).any() else each
+        for each in classes
+    ]
+    return [each if len(each.values) else _pooled(classes) for each in classes]
+
+
+def _edges(known: Known, n_classes: int) -> FloatArray:
+    """Return bins for all classes, as wide as suits the rows that one of them has."""
+    line = Line(merged(known.values[:, None], known.counts, known.weights))
+    edges = np.unique(
+        edges_by_rule(line, "auto", line.values[0], line.values[-1], (False, False), 1)
+    )
+    stride = round(n_classes ** (1 / 3)) if len(edges) > 10 else 1
+    return np.append(edges[:-1:stride], edges[-1])

@@ -1,0 +1,53 @@
+"""What every estimator does alike for scikit-learn: its parameters, its columns and its state."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from localmethods.tables.schema import Schema
+
+Value = TypeVar("Value")
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """It counts as fitted once `_adopt_columns` has been called."""
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments as they are, which is all that scikit-learn allows."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    def _forget(self) -> None:
+        """Drop the last fit, so that one that fails leaves no mixture of old and new."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._lazy: dict[str, Any] = {}
+
+    def _need_target(self, y: Any) -> None:
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+
+    def _adopt_columns(self, schema: Schema) -> None:
+        self.n_features_in_ = len(schema.names)
+        if schema.is_named and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _once(self, name: str, compute: Callable[[], Value]) -> Value:
+        """Return something that follows from the fit, computing it when first asked."""
+        self._check_fitted()
+        if name not in self._lazy:
+            self._lazy[name] = compute()
+        value: Value = self._lazy[name]
+        return value

@@ -1,0 +1,1 @@
+"""Smoothers: Nadaraya-Watson, local polynomials, loess and splines."""

@@ -1,0 +1,397 @@
+"""What every smoother answers, from a curve that is linear in the targets."""
+
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import stdtrit
+from sklearn.base import RegressorMixin
+
+from localmethods.arrays import BoolArray, FloatArray, is_finite
+from localmethods.decisions.calibration import check_level, check_quantiles, compare
+from localmethods.decisions.estimator import Estimator
+from localmethods.decisions.losses import Loss
+from localmethods.engine.threads import thread_count
+from localmethods.smoothing.listing import Listing
+from localmethods.smoothing.noise import Noise
+from localmethods.smoothing.remoteness import Remoteness
+from localmethods.smoothing.sites import Curve, Sites, merge_rows
+from localmethods.tables.copies import has_copies
+from localmethods.tables.frames import Table
+from localmethods.tables.rows import Rows, Sample, read_training
+from localmethods.tables.schema import Schema, warn
+
+_RESIDUAL_ROWS = 4000
+_TRACE_SITES = 5000
+
+
+class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """With several targets, each result has an axis for them after that of the queries."""
+
+    n_jobs: Any
+    _loss: Loss | None = None
+    _largest_error = np.inf
+
+    @abstractmethod
+    def _fit_curve(self, sites: Sites) -> Curve:
+        """Check the settings, choose those left open, and return the curve."""
+
+    @abstractmethod
+    def _sharper_curve(self) -> Curve:
+        """Return a curve that smooths so little that its bias is small beside its noise."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Fit the curve, and choose how smooth it is unless that was given.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows,) or (n_rows, n_columns)
+            Rows with a gap are left out, with a warning.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+        sample_weight : array-like of shape (n_rows,), optional
+            Relative importance. Zero drops the row.
+        counts : array-like of shape (n_rows,), optional
+            Whole numbers. The result is that of repeating each row so many times.
+        """
+        self._forget()
+        self._need_target(y)
+        self._threads = thread_count(self.n_jobs)
+        categorical = getattr(self, "categorical", None)
+        training = read_training(
+            Table(X),
+            y,
+            sample_weight,
+            counts,
+            categorical,
+            has_classes=False,
+            merges=True,
+            are_distances=False,
+            drops_gaps=True,
+        )
+        rows, self._targets = training.rows, training.targets
+        self._rows, self._target_names, self._is_flat = (
+            rows,
+            training.target_names,
+            training.is_flat,
+        )
+        is_label = self._label_columns(rows.table.schema)
+        self._columns, self._n_numbers = np.argsort(is_label, kind="stable"), int((~is_label).sum())
+        self._has_copies = has_copies(rows, training.target_columns())
+        self._center, self._spread = _center_and_spread(rows, self._targets)
+        self._curve = self._fit_curve(self._sites())
+        self._adopt_columns(rows.table.schema)
+        return self
+
+    def _standardized(self, rows: Any = slice(None)) -> FloatArray:
+        return np.asarray((self._targets[rows] - self._center) / self._spread)
+
+    def _sites(self, damping: FloatArray | None = None) -> Sites:
+        return merge_rows(
+            self._rows,
+            self._columns,
+            self._n_numbers,
+            self._standardized(),
+            self._has_copies,
+            damping,
+        )
+
+    def _refuse_few(self, sites: Sites, least: int, what: str) -> None:
+        if len(sites) < least:
+            raise ValueError(
+                f"{what} needs at least {least} distinct x; the rows have {len(sites)}"
+                f"{' (1 sample)' * (len(self._rows) == 1)}."
+            )
+
+    def _label_columns(self, schema: Schema) -> BoolArray:
+        """Return which columns are only the same or different, or refuse to have any."""
+        if schema.is_category.any():
+            raise ValueError(
+                f"{type(self).__name__} needs numbers or dates, but column "
+                f"{schema.names[schema.is_category.argmax()]!r} holds categories. "
+                "Leave it out, or use LocalPolynomial."
+            )
+        return schema.is_category
+
+    def _points(self, X: Any) -> FloatArray:
+        self._check_fitted()
+        cells = self._rows.table.schema.encode(X, type(self).__name__)
+        return np.ascontiguousarray(
+            cells[:, self._columns] if len(self._columns) > 1 else cells, np.float64
+        )
+
+    def _answer(
+        self, X: Any, answer: Callable[[FloatArray], FloatArray], may_be_empty: bool = True
+    ) -> FloatArray:
+        """Return ``answer(points)``, with NaN for incomplete queries, and warn of empty windows."""
+        points = self._points(X)
+        if len(points) and is_finite(points):
+            result = found = answer(points)
+        else:
+            is_complete = ~np.isnan(points).any(axis=1)
+            found = answer(
+                points[is_complete] if is_complete.any() else self._curve.sites.points[:1]
+            )
+            result = np.full((len(points), *found.shape[1:]), np.nan)
+            result[is_complete] = found[: np.count_nonzero(is_complete)]
+        if (
+            may_be_empty
+            and not is_finite(found)
+            and (empty := np.isnan(found).reshape(len(found), -1).any(axis=1).sum())
+        ):
+            warn(
+                f"{empty:,} of {len(points):,} queries have no training row within the kernel's "
+                "reach; their answer is NaN. Widen the bandwidth, or use the Gaussian kernel."
+            )
+        return result
+
+    def _shaped(self, values: FloatArray) -> FloatArray:
+        return values[:, 0] if self._is_flat else values
+
+    def _restored(self, values: FloatArray) -> FloatArray:
+        """Undo the standardising of an array that has the targets as its axis 1."""
+        shape = (-1,) + (1,) * (values.ndim - 2)
+        return np.asarray(values * self._spread.reshape(shape) + self._center.reshape(shape))
+
+    def _predict(self, points: FloatArray) -> FloatArray:
+        if self._loss is None:
+            return self._restored(self._curve.at(points).values)
+        return self._listing().summarize(points, self._targets, self._loss.minimize)
+
+    def predict(self, X: Any) -> FloatArray:
+        """Return the curve at each row of X, or NaN for a row with a gap."""
+        return self._shaped(self._answer(X, self._predict))
+
+    def _need_mean(self, method: str) -> None:
+        if self._loss is not None:
+            raise ValueError(f"{method} is for the mean curve, so it needs loss='squared'.")
+
+    def derivative(self, X: Any, order: int = 1) -> FloatArray:
+        """Return the curve's derivative, shape (n_queries,); for times it is per second.
+
+        With several columns there is a last axis for them, on which a category has 0.
+        """
+        self._need_mean("derivative")
+        if isinstance(order, bool) or not isinstance(order, Integral) or order < 1:
+            raise ValueError(f"order must be 1 or more; got {order!r}.")
+
+        def answer(points: FloatArray) -> FloatArray:
+            slopes = self._curve.derivative(points, int(order)) * self._spread
+            result = np.zeros((len(points), slopes.shape[2], points.shape[1]))
+            result[:, :, self._columns[: slopes.shape[1]]] = slopes.transpose(0, 2, 1)
+            return result if points.shape[1] > 1 else result[:, :, 0]
+
+        return self._shaped(self._answer(X, answer))
+
+    @property
+    def df_(self) -> float:
+        """The effective degrees of freedom: the trace of the smoother matrix."""
+
+        def trace() -> float:
+            curve = self._plain_curve()
+            is_quick = curve.sites.points.shape[1] == 1
+            return curve.degrees_of_freedom(
+                curve.sites if is_quick else curve.sites.sample(_TRACE_SITES)
+            )
+
+        return self._once("df", trace)
+
+    def _plain_curve(self) -> Curve:
+        """Return the curve before any robust reweighting."""
+        return self._curve
+
+    def _residuals(self) -> tuple[Sample, FloatArray, FloatArray, FloatArray]:
+        """Return some rows, their points, their residuals, and 1 less each one's leverage."""
+
+        def find() -> tuple[Sample, FloatArray, FloatArray, FloatArray]:
+            sample, sites = self._rows.sample(_RESIDUAL_ROWS), self._curve.sites
+            rows = np.repeat(sample.rows, sample.counts.astype(np.intp))
+            weights = np.repeat(sample.weights, sample.counts.astype(np.intp))
+            if self._has_copies:
+                firsts = np.flatnonzero(np.diff(self._rows.sites_of(rows), prepend=-1))
+                rows, weights = rows[firsts], weights[firsts]
+            at = self._rows.sites_of(rows)
+            values, leverage, _ = self._curve.at(sites.points[at])
+            rest, residuals = 1 - leverage * sites.units[at], self._standardized(rows) - values
+            # The curve passes through a row that has no other in reach, which tells nothing.
+            is_alone = ~(rest > 1e-6)
+            rest[is_alone], residuals[is_alone] = 1.0, self._standardized(rows[is_alone])
+            return Sample(rows, np.ones(len(rows)), weights), sites.points[at], residuals, rest
+
+        return self._once("residuals", find)
+
+    @property
+    def loo_scores_(self) -> Any:
+        """Leave-one-out root mean square and mean absolute error, each beside that of the mean."""
+        sample, _, residuals, rest = self._residuals()
+        errors = (
+            np.stack([residuals / rest[:, None], self._standardized(sample.rows)]) * self._spread
+        )
+        scores = [
+            {
+                "rmse": compare(each**2, sample.masses, np.sqrt),
+                "mae": compare(abs(each), sample.masses),
+            }
+            for each in np.moveaxis(errors, 2, 0)
+        ]
+        return scores[0] if self._is_flat else scores
+
+    def _noises(self) -> list[Noise]:
+        def learn() -> list[Noise]:
+            sample, points, residuals, rest = self._residuals()
+            sites = self._curve.sites
+            shape = np.minimum(
+                self._curve.lengths()[: sites.n_numbers] / (sites.spans + 1e-300), 1.0
+            )
+            shape = np.sqrt(shape / shape.min(initial=1.0))
+            is_told = rest < 1 if (rest < 1).sum() > 2 else rest > 0
+            told = Sample._make(each[is_told] for each in sample)
+            return [
+                Noise(
+                    points[is_told],
+                    errors[is_told],
+                    told,
+                    shape,
+                    self._largest_error,
+                    self._threads,
+                )
+                for errors in (residuals / np.sqrt(rest)[:, None]).T
+            ]
+
+        return self._once("noises", learn)
+
+    def _remoteness(self) -> Remoteness:
+        return self._once(
+            "remoteness", lambda: Remoteness(self._rows, self._columns, self._curve, self._threads)
+        )
+
+    def _variances(self, curve: Curve, points: FloatArray) -> tuple[FloatArray, ...]:
+        """Return a curve, its variance over the noise's, that, its freedom, and any doubt."""
+        values, _, share = curve.at(points)
+        share *= curve.sharpness + (1 - curve.sharpness) * np.minimum(share, 1.0)
+        variances, freedoms = np.transpose(
+            [noise.at(points) for noise in self._noises()], (1, 2, 0)
+        )
+        return (
+            values,
+            share[:, None],
+            variances,
+            freedoms,
+            self._remoteness().doubt(points)[:, None],
+        )
+
+    def confidence_interval(self, X: Any, level: float = 0.95) -> FloatArray:
+        """Return bounds that hold the true curve at each query with probability ``level``.
+
+        They are those of a curve that smooths less, and so has little bias, widened if need be to
+        hold this one. The noise may vary with x. The shape is (n_queries, 2).
+        """
+        self._need_mean("confidence_interval")
+        level = check_level(level)
+
+        def answer(points: FloatArray) -> FloatArray:
+            own = self._curve.at(points).values
+            values, share, variances, freedoms, doubt = self._variances(
+                self._once("sharper", self._sharper_curve), points
+            )
+            is_lost = np.isnan(values)
+            errors = np.sqrt(np.where(is_lost, 1.0 + variances, share * variances) + doubt**2)
+            values, reach = (
+                np.where(is_lost, own, values),
+                stdtrit(freedoms, (1 + level) / 2) * errors,
+            )
+            bounds = (
+                np.minimum(values - reach, own - reach / 4),
+                np.maximum(values + reach, own + reach / 4),
+            )
+            return self._restored(np.stack(bounds, axis=2))
+
+        return self._shaped(self._answer(X, answer))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
+        """Return bounds that hold a new row's target with probability ``level``, shape (n, 2).
+
+        Their width follows the noise nearby, and each side is calibrated on its own.
+        """
+        level = check_level(level)
+
+        def answer(points: FloatArray) -> FloatArray:
+            values, share, variances, _, doubt = self._variances(self._curve, points)
+            multiples = np.array([noise.multiples(level) for noise in self._noises()])
+            reach = np.hypot(
+                np.sqrt(variances * (1 + share))[:, :, None] * multiples,
+                doubt[:, :, None] * stdtrit(30, (1 + level) / 2),
+            )
+            return self._restored(values[:, :, None] + reach * [-1, 1])
+
+        return self._shaped(self._answer(X, answer))
+
+    def _listing(self) -> Listing:
+        return Listing(self._rows, self._curve)
+
+    def predict_quantiles(self, X: Any, q: Any) -> FloatArray:
+        """Return the target's quantiles near each query, shape (n_queries, len(q)).
+
+        They are those of the nearby rows under the kernel's weights. Unless the fit is a local
+        constant, each row is first moved along the curve to the query.
+        """
+        levels = check_quantiles(q)
+
+        def answer(points: FloatArray) -> FloatArray:
+            values, offsets = self._targets, np.zeros((1, 1))
+            if getattr(self._curve, "degree", 1):
+                fits = self._once(
+                    "fits", lambda: self._restored(self._curve.at(self._curve.sites.points).values)
+                )
+                values = values - np.repeat(fits, np.diff(self._rows.starts), axis=0)
+                offsets = self._restored(self._curve.at(points).values)
+            found = self._listing().summarize(
+                points, values, lambda lists: lists.quantiles(levels.ravel())
+            )
+            return found + offsets[:, :, None]
+
+        quantiles = self._answer(X, answer)
+        return self._shaped(quantiles if levels.ndim else quantiles[..., 0])
+
+    def typicality(self, X: Any) -> FloatArray:
+        """Return the share of training rows whose nearest rows are at least as far off.
+
+        It is near 0 for a query far from the data, and about uniform for rows like the training
+        rows.
+        """
+        return self._answer(X, lambda points: self._remoteness().typicality(points), False)
+
+    def explain(self, X: Any) -> Any:
+        """Return a frame with a line for each row that counts in each query's fit, nearest first.
+
+        Its columns are ``query`` and ``row`` (positions in X and in the training table),
+        ``distance`` (in bandwidths), ``vote``, the target, the row's own columns, and each column's
+        share of the distance. Votes sum to 1, and the mean curve is their sum times the targets;
+        beyond a local constant some are negative.
+        """
+        self._check_fitted()
+        table = self._rows.table.schema.table(X)
+        points = self._points(table)
+        targets = dict(zip(self._target_names, self._targets.T, strict=True))
+        return self._listing().explain(points, self._remoteness(), targets, table.library)
+
+
+def _center_and_spread(rows: Rows, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return each target's mean and standard deviation, or 1 for a constant."""
+    centers, spreads, shares = [], [], rows.masses / rows.masses.sum()
+    for column in targets.T:
+        low, high = column.min(), column.max()
+        scores = (column - column[0]) / (high / 2 - low / 2 or 1.0)
+        mean = np.einsum("i,i", shares, scores)
+        scores -= mean
+        centers.append(column[0] + mean * (high / 2 - low / 2))
+        spreads.append(
+            np.sqrt(np.einsum("i,i,i", shares, scores, scores)) * (high / 2 - low / 2) or 1.0
+        )
+    return np.array(centers), np.array(spreads)

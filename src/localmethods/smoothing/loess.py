@@ -1,0 +1,188 @@
+"""`Loess`."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, thinned
+from localmethods.bandwidth.searching import least_along
+from localmethods.smoothing.base import Smoother
+from localmethods.smoothing.kernel import check_degree
+from localmethods.smoothing.loess_curve import LoessCurve, Reach
+from localmethods.smoothing.sites import Curve, Sites
+from localmethods.tables.training import TrainingTable
+
+_REWEIGHTINGS = 3
+_BINS = 4096
+_SAMPLE_SITES = 1500
+_WIDEST_SPAN = 2.0
+_PILOT_SPAN = 0.25
+_SHARPER = 0.6
+
+
+class Loess(Smoother):
+    """A polynomial fitted to the rows nearest each query, under tricube weights, as R's ``loess``.
+
+    Every fit is direct, as with R's ``surface = "direct"``. Several columns are each divided by
+    their 10% trimmed standard deviation.
+
+    Parameters
+    ----------
+    span : float or "auto", default="auto"
+        The share of the rows in each window. Above 1, the window holds all, and its radius grows as
+        the root of the span. "auto" chooses it by leave-one-out.
+    degree : {0, 1, 2}, default=2
+    robust : bool, default=False
+        Whether to reweight three times by the bisquare of the residuals, so that outliers count for
+        little or nothing. It takes one target.
+    n_jobs : int, default=-1
+
+    Attributes
+    ----------
+    span_ : float
+    df_ : float
+        Of the fit before any reweighting.
+
+    Examples
+    --------
+    >>> x = np.arange(20.0)
+    >>> y = np.where(x == 9, 100, x + np.cos(2 * x))
+    >>> Loess(span=0.6, degree=1, robust=True).fit(x, y).predict([9.0]).round()
+    array([9.])
+    """
+
+    _curve: LoessCurve
+
+    def __init__(
+        self,
+        span: float | str = "auto",
+        degree: int = 2,
+        robust: bool = False,
+        *,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.span = span
+        self.degree = degree
+        self.robust = robust
+        self.n_jobs = n_jobs
+
+    def _fit_curve(self, sites: Sites) -> Curve:
+        self._degree = check_degree(self.degree, 2)
+        self._refuse_few(sites, max(self._degree + 1, 2), f"Loess of degree {self._degree}")
+        if self.robust and sites.means.shape[1] > 1:
+            raise ValueError(
+                "A robust fit weights rows by their residuals, so it takes one target."
+            )
+        self._scales = _trimmed_spreads(self._rows.table)[self._columns]
+        self._least_rows = math.comb(sites.n_numbers + self._degree, self._degree) + 1
+        self._largest_error = np.inf
+        if isinstance(self.span, str) and self.span == "auto":
+            self.span_ = self._chosen(sites)
+        else:
+            self.span_ = self._checked(self.span)
+        self._first = self._make(sites, self.span_)
+        return self._reweighted(self._first) if self.robust else self._first
+
+    def _checked(self, span: Any) -> float:
+        if isinstance(span, bool) or not isinstance(span, Real) or not 0 < float(span) < math.inf:
+            raise ValueError(
+                f"span must be a positive share of the rows, such as 0.3, or 'auto'; got {span!r}."
+            )
+        if span * self._rows.total + 1e-5 < self._least_rows and span <= 1:
+            raise ValueError(
+                f"span={span} leaves fewer than the {self._least_rows} rows that a window needs for "
+                f"degree {self._degree}. Use {self._least_rows / self._rows.total:.3g} or more."
+            )
+        return float(span)
+
+    def _make(self, sites: Sites, span: float, counts: FloatArray | None = None) -> LoessCurve:
+        counts = self._rows.table.counts if counts is None else counts
+        reach = Reach(sites.points, counts, self._scales, span, self._threads)
+        return LoessCurve(sites, reach, self._degree, self._threads)
+
+    def _chosen(self, sites: Sites) -> float:
+        least = min(2 * self._least_rows / min(self._rows.total, sites.size), 1.0)
+        if not self.robust:
+            return self._cross_validated(sites, least)
+        # Outliers would decide the criterion, so a first robust fit takes their weight away.
+        span = max(_PILOT_SPAN, least)
+        for _ in range(2):
+            span = self._cross_validated(
+                self._reweighted(self._make(sites, span), is_hard=True).sites, least
+            )
+        return span
+
+    def _cross_validated(self, sites: Sites, least: float) -> float:
+        rate, kept = 1.0, np.flatnonzero(sites.masses)
+        few, counts = sites.take(kept), self._rows.table.counts[kept]
+        if sites.n_numbers == 1 and len(few) > _BINS:
+            few = few.binned(_BINS)
+            counts, least = few.masses / few.units, max(least, 30 / _BINS)
+        elif len(few) > _SAMPLE_SITES and sites.n_numbers > 1:
+            rate = (_SAMPLE_SITES / len(few)) ** (
+                sites.n_numbers / (sites.n_numbers + 4 + 4 * (self._degree // 2))
+            )
+            counts, few = thinned(counts, _SAMPLE_SITES), few.sample(_SAMPLE_SITES)
+            least = min(2 * self._least_rows / counts.sum(), 1.0)
+
+        def risk(log_span: float) -> float:
+            return self._make(few, math.exp(log_span), counts).risk()
+
+        stride = 0.12 if sites.n_numbers == 1 else 0.3
+        span = math.exp(least_along(risk, math.log(least), math.log(_WIDEST_SPAN), stride, 0))
+        return span if span > 1 else span * rate
+
+    def _reweighted(self, curve: LoessCurve, is_hard: bool = False) -> LoessCurve:
+        rows, targets = self._rows, self._standardized()[:, 0]
+        for turn in range(_REWEIGHTINGS):
+            fits = curve.at(curve.sites.points).values[:, 0]
+            sizes = abs(
+                targets - (np.repeat(fits, np.diff(rows.starts)) if rows.is_merged else fits)
+            )
+            typical = _median(sizes, rows.counts)
+            if typical <= 1e-12 and sizes.max() <= 1e-9:
+                break
+            ratios = sizes / (6 * max(typical, 1e-12))
+            damping = np.where(ratios < 0.001, 1.0, (1 - ratios**2) ** 2 * (ratios <= 0.999))
+            if is_hard and turn == _REWEIGHTINGS - 1:
+                damping = np.sign(damping)
+            sites = self._sites(damping)
+            curve, self._largest_error = (
+                LoessCurve(sites, curve.reach, self._degree, self._threads),
+                4.5 * typical,
+            )
+        return curve
+
+    def _plain_curve(self) -> Curve:
+        return self._first
+
+    def _sharper_curve(self) -> Curve:
+        sites, span = self._curve.sites, self.span_
+        least = min(2 * self._least_rows / min(self._rows.total, self._first.sites.size), 1.0)
+        if not isinstance(self.span, str):
+            span = min(span, self._cross_validated(sites, least))
+        return self._make(sites, max(span * _SHARPER, least))
+
+
+def _median(values: FloatArray, counts: FloatArray) -> float:
+    if not counts.strides[0] or counts.max() == 1:
+        return float(np.median(values))
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    return float(values[order[np.searchsorted(ends, [ends[-1] / 2, (ends[-1] + 1) / 2])]].mean())
+
+
+def _trimmed_spreads(table: TrainingTable) -> FloatArray:
+    """Return R's scale for each of several columns, or failing that the standard deviation."""
+    spreads = np.ones(table.cells.shape[1])
+    for at, column in enumerate(table.cells.T if len(spreads) > 1 else ()):
+        order = np.argsort(column)
+        ends = np.cumsum(table.counts[order])
+        trimmed = math.ceil(0.1 * ends[-1] - 1e-9)
+        kept = np.diff(ends.clip(trimmed, max(ends[-1] - trimmed, trimmed)), prepend=trimmed)
+        values = column[order].astype(np.float64) - column[order[len(order) // 2]]
+        spread = np.sqrt(np.cov(values, fweights=kept.astype(np.int64))) if kept.sum() > 1 else 0.0
+        spreads[at] = spread or table.moments.sd[at] or 1e150
+    return spreads

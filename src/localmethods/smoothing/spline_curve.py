@@ -1,0 +1,106 @@
+"""The natural cubic smoothing spline at a given penalty."""
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, frozen
+from localmethods.engine.splines import Knots, read_spline, sweep
+from localmethods.engine.threads import run_chunks
+from localmethods.smoothing.sites import Curve, Fit, Sites
+
+_LOOSEST = 1e80
+
+
+class SplineCurve(Curve):
+    """``penalty`` is for x rescaled to a range of 1."""
+
+    def __init__(self, sites: Sites, penalty: float, threads: int) -> None:
+        self.sites, self.penalty, self.threads = sites, penalty, threads
+        places, looseness = frozen(sites.points[:, 0]), 1 / max(penalty, 1 / _LOOSEST)
+        self._knots = [
+            Knots(
+                places,
+                sites.masses,
+                frozen(np.ascontiguousarray(values)),
+                float(1 / sites.spans[0]),
+                float(looseness),
+            )
+            for values in sites.means.T
+        ]
+        self._states = [self._swept(knots) for knots in self._knots]
+
+    @property
+    def sharpness(self) -> float:
+        return 0.75
+
+    def _swept(self, knots: Knots) -> FloatArray:
+        states = np.empty((2, len(knots.places), 5))
+
+        def work(sides: slice) -> None:
+            for side in range(sides.start, sides.stop):
+                sweep(knots, 1 - 2 * side, states[side])
+
+        run_chunks(work, 2, self.threads if len(knots.places) > 2**14 else 1, largest=1)
+        return states
+
+    def _read(
+        self, knots: Knots, states: FloatArray, queries: FloatArray, n_parts: int
+    ) -> FloatArray:
+        out, queries = np.empty((len(queries), n_parts)), frozen(np.ascontiguousarray(queries))
+        is_own = len(queries) == len(knots.places) and np.shares_memory(
+            queries[:1], knots.places[:1]
+        )
+
+        def work(some: slice) -> None:
+            after = (
+                np.arange(some.start, some.stop) + 1
+                if is_own
+                else np.searchsorted(knots.places, queries[some], side="right")
+            )
+            read_spline(knots, states, queries[some], after, out[some])
+
+        run_chunks(work, len(queries), self.threads, 2**14)
+        return out
+
+    def _read_all(self, points: FloatArray, n_parts: int) -> FloatArray:
+        pairs = zip(self._knots, self._states, strict=True)
+        return np.stack([self._read(*pair, points[:, 0], n_parts) for pair in pairs], axis=2)
+
+    def at(self, points: FloatArray) -> Fit:
+        parts, sites = self._read_all(points, 2), self.sites
+        usual = (
+            sites.units @ sites.masses / sites.masses.sum()
+            if sites.units.strides[0]
+            else sites.units[0]
+        )
+        return Fit(parts[:, 1], parts[:, 0, 0], parts[:, 0, 0] * usual)
+
+    def derivative(self, points: FloatArray, order: int) -> FloatArray:
+        if order > 3:
+            raise ValueError("A cubic spline has derivatives of order 1, 2 and 3.")
+        return np.asarray(
+            self._read_all(points, 5)[:, None, 1 + order] / self.sites.spans[0] ** order
+        )
+
+    def shares(self, points: FloatArray) -> FloatArray:
+        knots, shares = self._knots[0], np.empty((len(points), len(self.sites)))
+        for share, (place,) in zip(shares, points, strict=True):
+            # The smoother is symmetric: a site's share is the curve there for a lone 1 at the query.
+            at = int(np.searchsorted(knots.places, place))
+            arrays = zip(
+                (knots.places, knots.weights, 0 * knots.values), (place, 1e-30, 1e30), strict=True
+            )
+            places, weights, values = (
+                frozen(np.insert(array, at, added)) for array, added in arrays
+            )
+            lone = knots._replace(places=places, weights=weights, values=values)
+            share[:] = self._read(lone, self._swept(lone), knots.places, 2)[:, 1] * knots.weights
+        return shares
+
+    def nearness(self, points: FloatArray) -> FloatArray:
+        logs = -0.5 * ((self._knots[0].places - points) / self.lengths()[0]) ** 2
+        return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True)))
+
+    def lengths(self) -> FloatArray:
+        # Silverman's equivalent kernel has this bandwidth where x is spread evenly.
+        share = (self.penalty / self.sites.masses.sum()) ** 0.25
+        return np.asarray(self.sites.spans * np.clip(share, 1 / len(self.sites), 1.0))
