@@ -1,6 +1,7 @@
 """Array types, and the NumPy idioms that every layer uses."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -61,6 +62,17 @@ def sorting(keys: IntArray) -> IntArray:
     packed |= np.arange(len(keys), dtype=np.int32)
     packed.sort()
     return packed.astype(np.int32)
+
+
+def in_order(function: Callable[[FloatArray], Array], values: FloatArray) -> Array:
+    """Apply a search to values in ascending order, where its branches and reads are predictable."""
+    if len(values) < 4096 or (values[1:] >= values[:-1]).all():
+        return function(values)
+    order = np.argsort(values)
+    found = function(values[order])
+    result = np.empty_like(found)
+    result[order] = found
+    return result
 
 
 def is_finite(array: FloatArray) -> bool:

@@ -36,8 +36,23 @@ def test_loess_is_the_direct_fit_at_every_row(shape, span, degree, is_rounded):
     )
     if shape == "outlier" and span >= 1:
         x = x.clip(max=100)
-    found = lm.Loess(span, degree).fit(x, y, weights).predict(x)[::400]
-    assert_allclose(found, naive_loess(x, y, x[::400], span, degree, weights), rtol=0, atol=1e-6)
+    model = lm.Loess(span, degree).fit(x, y, weights)
+    direct = np.concatenate([model.predict(part) for part in np.split(x, 4)])
+    assert_allclose(
+        direct[::400], naive_loess(x, y, x[::400], span, degree, weights), rtol=0, atol=1e-6
+    )
+    assert_allclose(model.predict(x), direct, rtol=0, atol=1e-4 * y.std())
+
+
+@pytest.mark.parametrize("noise", [0.01, 1])
+@pytest.mark.parametrize("frequency", [1, 6, 30])
+def test_many_queries_stay_within_the_tolerance_of_the_direct_fit(frequency, noise):
+    random = np.random.default_rng(0)
+    x = np.append(random.normal(size=80_000), random.normal(7, 0.3, 20_000))
+    y = np.sin(frequency * x) + (x > 0.5) + noise * random.normal(size=len(x))
+    model, Q = lm.Loess(0.1, 1).fit(x, y), np.append(x, np.linspace(-6, 10, 20_000))
+    direct = np.concatenate([model.predict(part) for part in np.split(Q, 20)])
+    assert_allclose(model.predict(Q), direct, rtol=0, atol=1e-4 * y.std())
 
 
 def test_loess_where_a_window_is_one_tie_or_lies_between_two():

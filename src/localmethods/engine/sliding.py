@@ -1,8 +1,8 @@
 """Loess's moments along one sorted column, from sums of powers that slide with the window.
 
 The tricube is a polynomial on each side of the query, so its sums follow from those of the powers
-of the rows' positions. One set of lanes holds all the powers. They are taken about a centre near the
-query, which is renewed before digits can cancel.
+of the rows' positions. One set of lanes holds all the powers. They are taken about a centre near
+the query, which is renewed before digits can cancel.
 """
 
 from typing import NamedTuple
@@ -32,9 +32,9 @@ class Windows(NamedTuple):
     radii: FloatArray
     places: FloatArray
     weights: FloatArray
-    """The weight, and its product with each value."""
+    """The weight, and its product with each value, as rows."""
     n_weights: IntArray
-    """How many of those columns each power of the offset is summed with."""
+    """How many of those each power of the offset is summed with."""
 
 
 class Sliding(NamedTuple):
@@ -43,7 +43,7 @@ class Sliding(NamedTuple):
     bits: FloatArray
     """Bit i of each lane's number, in shape (4, ``WIDTH``)."""
     sums: FloatArray
-    """Shape (2, weights' columns, ``WIDTH``): left of the query, and right."""
+    """Shape (2, len(weights), ``WIDTH``): left of the query, and right."""
     offsets: FloatArray
     """Shape (``WIDTH``, ``WIDTH``): each power of the offset, as a polynomial in the position."""
 
@@ -68,14 +68,20 @@ def _add_run(
 ) -> None:
     """Add some rows to the left and right sums, times these signs."""
     center, rate = frame
-    for column in range(windows.weights.shape[1] if start < stop else 0):
-        sums = filled(0.0)
+    weights, last = windows.weights, len(windows.weights) - 1
+    # Two columns at a time share the powers.
+    for column in range(0, len(weights) if start < stop else 0, 2):
+        ones, others = weights[column], weights[min(column + 1, last)]
+        first = second = filled(0.0)
         for row in range(np.uint64(start), np.uint64(stop)):
             powers = _powers((windows.places[row] - center) * rate, space.bits)
-            sums = multiply_add(powers, windows.weights[row, column], sums)
+            first = multiply_add(powers, ones[row], first)
+            second = multiply_add(powers, others[row], second)
         for side in range(2):
-            before = load(space.sums[side], column * WIDTH)
-            store(space.sums[side], column * WIDTH, multiply_add(sums, signs[side], before))
+            sums, at = space.sums[side], column * WIDTH
+            store(sums, at, multiply_add(first, signs[side], load(sums, at)))
+            if column < last:
+                store(sums, at + WIDTH, multiply_add(second, signs[side], load(sums, at + WIDTH)))
 
 
 @inlined
@@ -121,8 +127,8 @@ def slide(windows: Windows, space: Sliding, sums: FloatArray, masses: FloatArray
         new_low = _first_above(places, low, query - radius)
         new_middle = _first_above(places, max(middle, new_low), query)
         new_high = _first_above(places, max(high, new_middle), query + radius)
-        if not (query <= center + 0.25 * unit and radius >= 0.75 * unit):
-            center, unit, passed = query + 0.25 * radius, radius, 0.0
+        if not (query <= center + 0.5 * unit and radius >= 0.75 * unit):
+            center, unit, passed = query + 0.5 * radius, radius, 0.0
             for place in range(0, space.sums.size, WIDTH):
                 store(space.sums, place, filled(0.0))
             _add_run(windows, space, new_low, new_middle, (center, 1.0 / unit), (1.0, 0.0))

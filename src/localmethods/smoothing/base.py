@@ -85,22 +85,16 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         self._columns, self._n_numbers = np.argsort(is_label, kind="stable"), int((~is_label).sum())
         self._has_copies = has_copies(rows, training.target_columns())
         self._center, self._spread = _center_and_spread(rows, self._targets)
-        self._curve = self._fit_curve(self._sites())
+        self._curve = self._fit_curve(
+            merge_rows(rows, self._columns, self._n_numbers, self._standardized(), self._has_copies)
+        )
         self._adopt_columns(rows.table.schema)
         return self
 
     def _standardized(self, rows: Any = slice(None)) -> FloatArray:
-        return np.asarray((self._targets[rows] - self._center) / self._spread)
-
-    def _sites(self, damping: FloatArray | None = None) -> Sites:
-        return merge_rows(
-            self._rows,
-            self._columns,
-            self._n_numbers,
-            self._standardized(),
-            self._has_copies,
-            damping,
-        )
+        scores: FloatArray = self._targets[rows] - self._center
+        scores /= self._spread
+        return scores
 
     def _refuse_few(self, sites: Sites, least: int, what: str) -> None:
         if len(sites) < least:
@@ -161,7 +155,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
 
     def _predict(self, points: FloatArray) -> FloatArray:
         if self._loss is None:
-            return self._restored(self._curve.at(points).values)
+            return self._restored(self._curve.values(points))
         return self._listing().summarize(points, self._targets, self._loss.minimize)
 
     def predict(self, X: Any) -> FloatArray:
@@ -296,7 +290,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         level = check_level(level)
 
         def answer(points: FloatArray) -> FloatArray:
-            own = self._curve.at(points).values
+            own = self._curve.values(points)
             values, share, variances, freedoms, doubt = self._variances(
                 self._once("sharper", self._sharper_curve), points
             )
@@ -344,13 +338,14 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         levels = check_quantiles(q)
 
         def answer(points: FloatArray) -> FloatArray:
-            values, offsets = self._targets, np.zeros((1, 1))
+            offsets: FloatArray = np.zeros((1, 1))
+            values = self._targets
             if getattr(self._curve, "degree", 1):
                 fits = self._once(
-                    "fits", lambda: self._restored(self._curve.at(self._curve.sites.points).values)
+                    "fits", lambda: self._restored(self._curve.values(self._curve.sites.points))
                 )
                 values = values - np.repeat(fits, np.diff(self._rows.starts), axis=0)
-                offsets = self._restored(self._curve.at(points).values)
+                offsets = self._restored(self._curve.values(points))
             found = self._listing().summarize(
                 points, values, lambda lists: lists.quantiles(levels.ravel())
             )

@@ -83,7 +83,7 @@ class LocalCurve(Curve):
                 space = np.zeros((n_terms + n_targets + 1,) * 2), np.zeros(self.degree + 1)
                 solve_locally(layout, frozen(means[some]), lone[some], *space, coefficients[some])
 
-            run_chunks(work, len(means), self.threads, 2**16 // n_terms**2)
+            run_chunks(work, len(means), self.threads, 2**17 // n_terms**2)
 
         # Wherever rows are near, no cap is reached and the misfits need not be found.
         solve(np.full(n_targets, 1e290))

@@ -11,7 +11,7 @@ from localmethods.bandwidth.searching import least_along
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.kernel import check_degree
 from localmethods.smoothing.loess_curve import LoessCurve, Reach
-from localmethods.smoothing.sites import Curve, Sites
+from localmethods.smoothing.sites import Curve, Sites, merge_rows
 from localmethods.tables.training import TrainingTable
 
 _REWEIGHTINGS = 3
@@ -25,7 +25,7 @@ _SHARPER = 0.6
 class Loess(Smoother):
     """A polynomial fitted to the rows nearest each query, under tricube weights, as R's ``loess``.
 
-    Every fit is direct, as with R's ``surface = "direct"``. Several columns are each divided by
+    Fits are those of R's ``surface = "direct"``, to within 1e-4 of the target's spread. Several columns are each divided by
     their 10% trimmed standard deviation.
 
     Parameters
@@ -135,20 +135,20 @@ class Loess(Smoother):
         return span if span > 1 else span * rate
 
     def _reweighted(self, curve: LoessCurve, is_hard: bool = False) -> LoessCurve:
-        rows, targets = self._rows, self._standardized()[:, 0]
+        rows, targets = self._rows, self._standardized()
         for turn in range(_REWEIGHTINGS):
-            fits = curve.at(curve.sites.points).values[:, 0]
-            sizes = abs(
-                targets - (np.repeat(fits, np.diff(rows.starts)) if rows.is_merged else fits)
-            )
+            fits = curve.values(curve.sites.points)[:, 0]
+            sizes = np.repeat(fits, np.diff(rows.starts)) if rows.is_merged else fits
+            np.abs(np.subtract(targets[:, 0], sizes, out=sizes), out=sizes)
             typical = _median(sizes, rows.counts)
             if typical <= 1e-12 and sizes.max() <= 1e-9:
                 break
-            ratios = sizes / (6 * max(typical, 1e-12))
-            damping = np.where(ratios < 0.001, 1.0, (1 - ratios**2) ** 2 * (ratios <= 0.999))
+            damping = _bisquare(sizes, 6 * max(typical, 1e-12))
             if is_hard and turn == _REWEIGHTINGS - 1:
                 damping = np.sign(damping)
-            sites = self._sites(damping)
+            sites = merge_rows(
+                rows, self._columns, self._n_numbers, targets, self._has_copies, damping
+            )
             curve, self._largest_error = (
                 LoessCurve(sites, curve.reach, self._degree, self._threads),
                 4.5 * typical,
@@ -166,9 +166,21 @@ class Loess(Smoother):
         return self._make(sites, max(span * _SHARPER, least))
 
 
+def _bisquare(sizes: FloatArray, limit: float) -> FloatArray:
+    """Turn sizes into R's robustness weights, which are rounded at both ends."""
+    is_whole, is_kept, weights = sizes < 0.001 * limit, sizes <= 0.999 * limit, sizes
+    weights *= 1 / limit
+    np.subtract(1, np.square(weights, out=weights), out=weights)
+    weights *= is_kept
+    weights[is_whole] = 1.0
+    return np.asarray(np.square(weights, out=weights))
+
+
 def _median(values: FloatArray, counts: FloatArray) -> float:
     if not counts.strides[0] or counts.max() == 1:
-        return float(np.median(values))
+        middle = (len(values) - 1) // 2
+        parted = np.partition(values, middle)
+        return float(parted[middle] + parted[len(values) // 2 :].min()) / 2
     order = np.argsort(values)
     ends = np.cumsum(counts[order])
     return float(values[order[np.searchsorted(ends, [ends[-1] / 2, (ends[-1] + 1) / 2])]].mean())

@@ -1,13 +1,15 @@
 """A local polynomial under tricube weights that reach the k-th nearest row."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 from scipy.spatial.distance import cdist
 
-from localmethods.arrays import FloatArray, frozen, thinned
+from localmethods.arrays import FloatArray, frozen, in_order, thinned
 from localmethods.engine.lanes import WIDTH, aligned
+from localmethods.engine.pieces import Lines, interpolate, lines_through
 from localmethods.engine.sliding import Sliding, Windows, slide
 from localmethods.engine.threads import run_chunks
 from localmethods.smoothing.local import LocalCurve, sharpness_of
@@ -15,10 +17,19 @@ from localmethods.smoothing.sites import Sites
 from localmethods.sums.kernels import LOESS, Kernel
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import KernelSums
+from localmethods.tables.observations import total_of
 
 _TRICUBE_SD = math.sqrt(35 / 243)
-_SLIDING_ERROR = 1e-12
-_SLIDING_PARTS = 4
+_SLIDING_ERROR = 1e-11
+_SLIDING_PARTS = 2
+_ANCHORS_TO_A_RADIUS = 80
+_MANY_QUERIES = 2**13
+_MIDPOINT_ERROR = 4e-5
+"""Of the line between two anchors at the one between them: four times that of the table."""
+
+
+def _ascending(places: FloatArray) -> FloatArray:
+    return places[np.append(True, places[1:] > places[:-1])]
 
 
 class Reach:
@@ -31,41 +42,58 @@ class Reach:
         self, points: FloatArray, counts: FloatArray, scales: FloatArray, span: float, threads: int
     ) -> None:
         self.points, self.counts, self.scales, self.threads = points, counts, scales, threads
-        self.span, total = span, float(counts.sum())
-        self.k = min(math.floor(total * span + 1e-5), total)
-        self._own: FloatArray | None = None
+        self.span, self._total = span, total_of(counts)
+        self.k = min(math.floor(self._total * span + 1e-5), self._total)
 
     def at(self, queries: FloatArray) -> FloatArray:
         """Return the radii, in the scaled columns."""
-        is_own = queries.shape == self.points.shape and np.shares_memory(
-            queries[:1], self.points[:1]
-        )
-        if is_own and self._own is not None:
-            return self._own
-        radii = (
-            self._along_line(queries[:, 0]) if len(self.scales) == 1 else self._in_space(queries)
-        )
+        if queries.base is vars(self).get("anchors", self) and len(queries) == len(self.anchors):
+            radii = self._anchor_radii
+        elif len(self.scales) == 1:
+            radii = in_order(self._along_line, queries[:, 0])
+        elif queries.shape == self.points.shape and np.shares_memory(queries[:1], self.points[:1]):
+            radii = self._own_radii
+        else:
+            radii = self._in_space(queries)
         # k rows at the query itself share the window among them.
-        radii = np.maximum(radii * math.sqrt(max(self.span, 1.0)), 1e-100)
-        self._own = radii if is_own else self._own
-        return radii
+        return np.asarray(np.maximum(radii * math.sqrt(max(self.span, 1.0)), 1e-100))
+
+    @cached_property
+    def _anchor_radii(self) -> FloatArray:
+        return self._along_line(self.anchors)
+
+    @cached_property
+    def _own_radii(self) -> FloatArray:
+        return self._in_space(self.points)
+
+    @cached_property
+    def anchors(self) -> FloatArray:
+        """Places along one column that are a small part of the radius apart, if they are few."""
+        places = self.points[:, 0]
+        marks = np.append(places[: -1 : max(int(len(places) * self.span) // 32, 1)], places[-1])
+        radii = self.at(marks[:, None]) * self.scales[0]
+        steps = np.diff(marks) / np.minimum(radii[1:], radii[:-1]) * _ANCHORS_TO_A_RADIUS
+        ends = np.append(0.0, np.cumsum(np.minimum(steps, 20 * _ANCHORS_TO_A_RADIUS)))
+        if not 16 < ends[-1] < self._total / 4:
+            return np.empty(0)
+        return _ascending(np.interp(np.linspace(0, ends[-1], int(ends[-1])), ends, marks))
 
     @cached_property
     def _runs(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The first place, the last and the middle of each run of k rows that begins a site."""
+        """The first place, the last and their sum for each run of k rows that begins a site."""
         places = self.points[:, 0]
-        if self.counts.sum() == len(places):
+        if self._total == len(places):
             lasts = places[int(self.k) - 1 :]
         else:
             ends = np.cumsum(self.counts)
             needed = ends - self.counts + self.k
             lasts = places[np.searchsorted(ends, needed[needed <= ends[-1] + 1e-6] - 1e-6)]
         firsts = places[: len(lasts)]
-        return firsts, lasts, firsts / 2 + lasts / 2
+        return firsts, lasts, firsts + lasts
 
     def _along_line(self, queries: FloatArray) -> FloatArray:
-        firsts, lasts, middles = self._runs
-        after = np.searchsorted(middles, queries)
+        firsts, lasts, sums = self._runs
+        after = np.searchsorted(sums, 2 * queries)
         left, right = (
             np.maximum(
                 queries - firsts.take(run, mode="clip"), lasts.take(run, mode="clip") - queries
@@ -82,7 +110,7 @@ class Reach:
         )
 
     def _in_space(self, queries: FloatArray) -> FloatArray:
-        radii, total = np.empty(len(queries)), self.counts.sum()
+        radii, total = np.empty(len(queries)), self._total
 
         def work(some: slice) -> None:
             distances = self.distances(queries[some])
@@ -104,7 +132,7 @@ class Reach:
 class LoessCurve(LocalCurve):
     """A site may have no weight, and still counts toward the reach."""
 
-    tolerance = 1e-7
+    tolerance = 1e-6
 
     def __init__(self, sites: Sites, reach: Reach, degree: int, threads: int) -> None:
         super().__init__(sites, degree, threads)
@@ -114,6 +142,26 @@ class LoessCurve(LocalCurve):
     def sharpness(self) -> float:
         heights = (1 - abs(np.linspace(-1, 1, 201)) ** 3) ** 3
         return float(sharpness_of(heights, self.degree) ** self.sites.n_numbers)
+
+    @cached_property
+    def _table(self) -> Lines:
+        """The fits at the anchors, and NaN near any that a line between its neighbours misses."""
+        anchors = self.reach.anchors
+        fits, gaps = self.at(anchors[:, None]).values, np.diff(anchors)[:, None]
+        between = (fits[:-2] * gaps[1:] + fits[2:] * gaps[:-1]) / (gaps[1:] + gaps[:-1])
+        misses = np.pad(np.nan_to_num(abs(between - fits[1:-1]), nan=1.0), [(1, 1), (0, 0)], "edge")
+        # The radius changes in small jumps, so one close call proves little.
+        is_smooth = maximum_filter1d(misses.max(axis=1), 9) < _MIDPOINT_ERROR
+        return lines_through(anchors, np.where(is_smooth[:, None], fits, np.nan))
+
+    def values(self, points: FloatArray) -> FloatArray:
+        if points.shape[1] > 1 or len(points) < _MANY_QUERIES or not len(self.reach.anchors):
+            return self.at(points).values
+        values = np.empty((len(points), self.sites.means.shape[1]))
+        interpolate(self._table, frozen(points[:, 0]), values)
+        if len(rough := np.flatnonzero(np.isnan(values[:, 0]))):
+            values[rough] = self.at(points[rough]).values
+        return values
 
     @cached_property
     def _sums(self) -> KernelSums:
@@ -136,7 +184,7 @@ class LoessCurve(LocalCurve):
             return self._slid(points[:, 0], radii * self.reach.scales[0])
         peaks, means = self._summed(points, radii)
         if len(empty := np.flatnonzero(peaks == np.inf)):
-            # Every row that has weight lies on the window's edge or beyond. It takes in the nearest.
+            # Every row that has weight lies on the window's edge or beyond. The nearest come in.
             peaks[empty], means[empty] = self._summed(
                 points[empty], self._widened(points[empty], radii[empty])
             )
@@ -157,37 +205,37 @@ class LoessCurve(LocalCurve):
 
     @cached_property
     def _weights(self) -> FloatArray:
-        masses = self.sites.masses[:, None]
-        return np.hstack([masses, masses * self.summed_values])
+        values = self.summed_values.T
+        weights = np.empty((1 + len(values), len(self.sites)))
+        weights[0] = self.sites.masses
+        np.multiply(weights[0], values, out=weights[1:])
+        return weights
 
     def _slid(
         self, queries: FloatArray, radii: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         order = slice(None) if (queries[1:] >= queries[:-1]).all() else np.argsort(queries)
         weights, n_targets = self._weights, self.sites.means.shape[1]
-        counts = [weights.shape[1], *[1 + n_targets] * self.degree, *[1] * self.degree]
+        counts = [len(weights), *[1 + n_targets] * self.degree, *[1] * self.degree]
         places = frozen(self.sites.points[:, 0])
         windows = Windows(np.array(queries[order]), radii[order], places, weights, np.array(counts))
         sums, passed = np.empty((len(queries), sum(counts))), np.empty(len(queries))
         means = np.empty((len(queries), sum(counts) - 1))
 
-        def work(some: slice) -> None:
-            bits = (np.arange(WIDTH) >> np.arange(4)[:, None] & 1).astype(np.float64)
-            space = Sliding(bits, aligned(2, weights.shape[1], WIDTH), aligned(WIDTH, WIDTH))
-            part = windows._replace(queries=windows.queries[some], radii=windows.radii[some])
-            slide(part, space, sums[some], passed[some])
-            with np.errstate(divide="ignore", invalid="ignore"):
-                np.divide(sums[some, 1:], sums[some, :1], out=means[some])
+        # Fixed parts, so that threads cannot change where a centre is renewed.
+        n_parts = _SLIDING_PARTS * (1 + len(queries) // 2**18) if len(places) > 2**14 else 1
+        ends = np.linspace(0, len(queries), n_parts + 1).astype(int)
 
-        size = max(2**13, -(-len(queries) // _SLIDING_PARTS))
-        run_chunks(
-            lambda parts: [
-                work(slice(at * size, (at + 1) * size)) for at in range(parts.start, parts.stop)
-            ],
-            -(-len(queries) // size),
-            self.threads,
-            largest=1,
-        )
+        def work(parts: slice) -> None:
+            bits = (np.arange(WIDTH) >> np.arange(4)[:, None] & 1).astype(np.float64)
+            space = Sliding(bits, aligned(2, len(weights), WIDTH), aligned(WIDTH, WIDTH))
+            for some in map(slice, ends[parts], ends[1:][parts]):
+                part = windows._replace(queries=windows.queries[some], radii=windows.radii[some])
+                slide(part, space, sums[some], passed[some])
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    np.divide(sums[some, 1:], sums[some, :1], out=means[some])
+
+        run_chunks(work, n_parts, self.threads, largest=1)
         peaks = 1 / np.maximum(sums[:, 0], 1e-200)
         errors = (_SLIDING_ERROR * passed + 1e-200) * peaks
         if not isinstance(order, slice):

@@ -108,9 +108,9 @@ def merge_rows(
     are_copies: bool,
     damping: FloatArray | None = None,
 ) -> Sites:
-    """Return the sites of rows with these targets. ``damping`` multiplies each row's weight."""
-    weights = rows.weights if damping is None else rows.weights * damping
-    row_masses = rows.masses if damping is None else rows.masses * damping
+    """Return the sites of some rows. ``damping`` scales their weights, and is overwritten."""
+    weights = rows.weights
+    row_masses = rows.masses if damping is None else np.multiply(damping, rows.masses, out=damping)
     cells = rows.table.cells
     is_in_order = (columns == np.arange(len(columns))).all()
     points = np.ascontiguousarray(cells if is_in_order else cells[:, columns], np.float64)
@@ -118,13 +118,25 @@ def merge_rows(
     if rows.is_merged:
         masses = rows.sum_by_site(row_masses)
         divisors = np.maximum(masses, 1e-300)
-        means = rows.sum_by_site(values * row_masses[:, None]) / divisors[:, None]
-        gaps = values - np.repeat(means, np.diff(rows.starts), axis=0)
+        weighted = values * row_masses[:, None]
+        means = rows.sum_by_site(weighted) / divisors[:, None]
+        gaps = np.repeat(means, np.diff(rows.starts), axis=0)
+        gaps -= values
         scatter = (
             rows.sum_by_site(np.einsum("rt,rt,r->r", gaps, gaps, row_masses)) / values.shape[1]
         )
-        units = rows.sum_by_site(row_masses * weights) / divisors
-    sites = Sites(points, masses, means, scatter, masses if are_copies else units, n_numbers)
+        if weights.strides[0]:
+            units = rows.sum_by_site(rows.masses * weights) / rows.sum_by_site(rows.masses)
+        else:
+            units = np.broadcast_to(1.0, len(points))
+    sites = Sites(
+        points,
+        masses,
+        means,
+        scatter,
+        rows.sum_by_site(rows.masses) if are_copies else units,
+        n_numbers,
+    )
     sites.row_masses = row_masses
     return sites
 
@@ -152,6 +164,10 @@ class Curve(ABC):
     @abstractmethod
     def at(self, points: FloatArray) -> Fit:
         """Return the fit at complete points."""
+
+    def values(self, points: FloatArray) -> FloatArray:
+        """Return the fit's values alone."""
+        return self.at(points).values
 
     @abstractmethod
     def derivative(self, points: FloatArray, order: int) -> FloatArray:
@@ -182,9 +198,9 @@ class Curve(ABC):
         if criterion == "gcv":
             rest = 1 - float(sites.masses @ leverage) / sites.size
             return float(squares.sum() / sites.masses.sum() / rest**2) if rest > 1e-3 else np.inf
-        rest = 1 - sites.units * leverage
-        # A row with no other in reach is predicted by the overall mean, and none worse than is sane.
+        kept = 1 - sites.units * leverage
+        # A row with no other in reach is predicted by the overall mean, and no row wildly.
         alone = sites.scatter + (1 + np.mean(sites.means**2, axis=1)) * sites.masses
         worst = (1.25 * np.ptp(sites.ends, axis=0).max()) ** 2 * sites.masses + alone
-        errors = np.where(rest > 1e-9, np.minimum(squares / rest.clip(1e-9) ** 2, worst), alone)
+        errors = np.where(kept > 1e-9, np.minimum(squares / kept.clip(1e-9) ** 2, worst), alone)
         return float(errors.sum() / sites.masses.sum())

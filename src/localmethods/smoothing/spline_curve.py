@@ -1,8 +1,10 @@
 """The natural cubic smoothing spline at a given penalty."""
 
+from functools import partial
+
 import numpy as np
 
-from localmethods.arrays import FloatArray, frozen
+from localmethods.arrays import FloatArray, frozen, in_order
 from localmethods.engine.splines import Knots, read_spline, sweep
 from localmethods.engine.threads import run_chunks
 from localmethods.smoothing.sites import Curve, Fit, Sites
@@ -54,7 +56,7 @@ class SplineCurve(Curve):
             after = (
                 np.arange(some.start, some.stop) + 1
                 if is_own
-                else np.searchsorted(knots.places, queries[some], side="right")
+                else in_order(partial(np.searchsorted, knots.places, side="right"), queries[some])
             )
             read_spline(knots, states, queries[some], after, out[some])
 

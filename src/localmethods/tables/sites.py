@@ -38,8 +38,9 @@ class _Refinement:
     def sort_by(self, key: AnyArray) -> None:
         if not len(self.tied):
             return
-        rows, is_first = self.order[self.tied], self.is_first[self.tied]
-        values = key[rows]
+        tied = slice(None) if len(self.tied) == len(self.order) else self.tied
+        rows, is_first = self.order[tied], self.is_first[tied]
+        values = key.take(rows) if key.flags.contiguous else key[rows]
         if values.dtype.kind == "f":
             values[np.isnan(values)] = np.inf
         if (is_first[1:] | (values[1:] == values[:-1])).all():
@@ -47,9 +48,9 @@ class _Refinement:
         moves: IntArray = np.argsort(values).astype(np.int32)
         if is_first[1:].any():
             moves = moves[sorting(np.cumsum(is_first, dtype=np.int32)[moves])]
-        values = values[moves]
+        values = values.take(moves)
         is_first[1:] |= values[1:] != values[:-1]
-        self.order[self.tied], self.is_first[self.tied] = rows[moves], is_first
+        self.order[tied], self.is_first[tied] = rows.take(moves), is_first
         self.tied = self.tied[~(is_first & np.append(is_first[1:], True))]
 
     def ranks(self) -> IntArray:
