@@ -6,6 +6,7 @@ import sys
 from benchmarks import (
     accuracy,
     densities,
+    held_out,
     memory,
     mixtures,
     neighbors,
@@ -29,6 +30,7 @@ if __name__ == "__main__":
         "memory": memory.run,
         "accuracy": accuracy.run,
         "mixtures": mixtures.run,
+        "held-out": held_out.run,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(

@@ -133,7 +133,7 @@ def test_no_accident_changes_the_answer(model, n_rows):
 @every_model
 def test_priors_and_costs(model):
     X, y = blobs(200, 2, 0)
-    model = clone(model).set_params(**({"bandwidth": 0.5}))
+    model = clone(model).set_params(bandwidth=0.5)
     plain = model.fit(X, y).predict_log_proba(X)
     shift = np.log([0.1, 0.2, 0.7]) - np.log(model.priors_)
     costs = np.array([[0, 1, 1], [9, 0, 9], [1, 1, 0]])

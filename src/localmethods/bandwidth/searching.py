@@ -16,9 +16,9 @@ _STEPS = (1.5, 0.75, 0.35, 0.15, 0.06, 0.02)
 def least_along(
     risk: Callable[[float], float], low: float, high: float, stride: float, precision: float
 ) -> float:
-    """Try even steps between two ends, and then narrow in. Of equal risks, take the highest place."""
+    """Try even steps between two ends, then narrow in. Of equal risks, take the highest place."""
     places = np.linspace(high, low, max(math.ceil((high - low) / stride), 1) + 1).tolist()
-    risks = []
+    risks: list[float] = []
     for place in places:
         report("Tuning", len(risks), len(places))
         risks.append(risk(place))

@@ -36,8 +36,7 @@ def log_shares(logs: FloatArray) -> FloatArray:
     """Return the logs of probabilities along the first axis; NaN where all are impossible."""
     with np.errstate(invalid="ignore"):
         logs = logs - logs.max(axis=0)
-    logs -= np.log(np.exp(logs).sum(axis=0))
-    return logs
+    return np.asarray(logs - np.log(np.exp(logs).sum(axis=0)))
 
 
 class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -113,7 +112,7 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
     def _read_priors(self) -> FloatArray:
         priors, labels = self.priors, self.classes_.tolist()
         if priors is None:
-            return self._target.frequencies
+            return np.asarray(self._target.frequencies)
         if isinstance(priors, str) and priors == "uniform":
             priors = np.ones(len(labels))
         elif isinstance(priors, Mapping) or (
@@ -132,13 +131,9 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
         """Return about so many rows, among which rare classes are not lost."""
         rows, codes, shares = self._rows, self._target.codes, self._target.frequencies
         boosts = np.maximum(_LEAST_IN_SAMPLE / len(shares) / shares, 1.0)
-        sample = rows.sample(size, boosts[codes] if boosts.max() > 1 else None)
-        drawn, weights = (
-            np.repeat(each, sample.counts.astype(np.intp)) for each in (sample.rows, sample.weights)
+        drawn, _, weights = rows.sample(size, boosts[codes] if boosts.max() > 1 else None).singly(
+            rows, self._has_copies
         )
-        if self._has_copies:
-            firsts = np.flatnonzero(np.diff(rows.sites_of(drawn), prepend=-1))
-            drawn, weights = drawn[firsts], np.add.reduceat(weights, firsts)
         totals = np.bincount(codes[drawn], weights, len(shares))
         return Trial(
             drawn,

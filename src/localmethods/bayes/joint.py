@@ -89,7 +89,7 @@ class KernelDensityClassifier(BayesClassifier):
             np.append(numbers, np.flatnonzero(is_label & (spans > 0))),
             len(numbers),
         )
-        self._members = [
+        self._members: list[IntArray] = [
             np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))
         ]
         self._points = self._filled(
@@ -144,11 +144,12 @@ class KernelDensityClassifier(BayesClassifier):
         kept = np.flatnonzero(is_kept[: self._n_numbers])
         for code, (members, matrix) in enumerate(zip(self._members, matrices, strict=True)):
             if matrix.ndim == 1:
-                bandwidth = np.append(matrix[kept], np.ones(n_categories))
+                bandwidth: FloatArray = np.append(matrix[kept], np.ones(n_categories))
             else:
                 bandwidth = np.eye(len(kept) + n_categories)
                 bandwidth[: len(kept), : len(kept)] = matrix[np.ix_(kept, kept)]
-            names, masses = members, part_of(self._rows.masses, members)
+            names: IntArray = members
+            masses = part_of(self._rows.masses, members)
             if trial is not None and len(drawn := np.flatnonzero(trial.codes == code)):
                 members, names, masses = trial.rows[drawn], drawn, trial.weights[drawn]
             elif trial is not None:

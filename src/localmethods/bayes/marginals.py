@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from localmethods.arrays import FloatArray, IntArray, frozen, thinned
+from localmethods.arrays import FloatArray, IntArray, frozen, sum_by, thinned
 from localmethods.bayes.members import ClassDensity
 from localmethods.engine.pieces import PIECE_TERMS, evaluate_pieces
 from localmethods.sums.kernels import Kernel
@@ -71,7 +71,7 @@ class Frequencies(Marginal):
     ) -> None:
         self._edges, self._alpha = edges, alpha
         self._totals = np.array(
-            [np.bincount(self._levels(each.values), each.masses, n_levels) for each in classes]
+            [sum_by(self._levels(each.values), each.masses, n_levels) for each in classes]
         )
         self._is_seen = self._totals.any(axis=0) | (edges is not None)
 
@@ -147,7 +147,7 @@ class Kernels(Marginal):
 
     @cached_property
     def _table(self) -> tuple[float, float, FloatArray]:
-        """Quintics through the log densities, and NaN where their differences show a rough stretch."""
+        """Quintics through the log densities, and NaN where differences show them too rough."""
         sample = np.sort(np.concatenate([thinned(each.values, 2000) for each in self._classes]))
         step = float(self.widths.min()) / _PIECES_TO_A_WIDTH
         room = (_MOST_PIECES - 2 * PIECE_TERMS) * step

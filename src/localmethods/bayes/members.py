@@ -1,5 +1,6 @@
 """One class's rows as a kernel density, from which any of them can be left out."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class ClassDensity:
 
     def logpdf(self, queries: FloatArray, stretch: Any = 1.0) -> FloatArray:
         """Return the log density, up to a factor for any categories."""
-        return self.sums.at(queries, RTOL, stretch).logs - np.log(self._total)
+        return self.sums.at(queries, RTOL, stretch).logs - math.log(self._total)
 
     def without(self, queries: FloatArray, rows: IntArray, stretch: Any = 1.0) -> FloatArray:
         """Return `logpdf`, with each query's own row left out if it is here and is not alone."""

@@ -69,6 +69,7 @@ class NaiveBayes(BayesClassifier):
     bandwidth: Any
     alpha: float
     kernel: KernelLike
+    _kernel: Kernel
 
     def __init__(
         self,
@@ -177,7 +178,7 @@ class NaiveBayes(BayesClassifier):
         return float(select(rows, self.bandwidth, self._kernel, [Fold()])[0])
 
     def _evidence(self, at: int, values: FloatArray) -> FloatArray:
-        """Return one column's log densities, or 0 where it is missing or every class rules it out."""
+        """Return one column's log densities, or 0 where it is missing or no class allows it."""
         is_known = ~np.isnan(values)
         if is_known.all():
             logs = self._marginals[at].logpdf(values)
@@ -221,8 +222,9 @@ class NaiveBayes(BayesClassifier):
         """Return a frame with each column's evidence for each class, and the prior's.
 
         It has a line for each query and ``column``, after one for "(prior)", with the ``value`` as
-        text and then ``evidence_<class>``: the log density, less its mean over the classes. A query's
-        lines add up to the logs of its probabilities, up to a constant. Skipped columns have 0.
+        text and then ``evidence_<class>``: the log density, less its mean over the classes. A
+        query's lines add up to the logs of its probabilities, up to a constant. A skipped
+        column has 0.
         """
         self._check_fitted()
         schema = self._rows.table.schema

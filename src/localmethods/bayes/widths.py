@@ -1,10 +1,11 @@
 """Naive Bayes's default bandwidths: those, from a short list, with the least leave-one-out loss.
 
-A class's own bandwidth serves its density. Adding the same extra width to every class mutes a column,
-which is what a column of noise needs, and so does one that repeats another's evidence.
+A class's own bandwidth serves its density. Adding the same extra width to every class mutes a
+column, which suits one of noise, and one that repeats another's evidence.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -69,14 +70,14 @@ class _Column:
         ).clip(-1e6)
 
     def _own_width(self, points: FloatArray, masses: FloatArray) -> float:
-        """Return Silverman's bandwidth, steadied by the column's spread where a class has few rows."""
+        """Return Silverman's bandwidth, steadied by the column's spread if the rows are few."""
         borrowed = self._spread * len(points) ** -0.2 / np.sqrt(len(points))
         if np.ptp(points) <= 1e-12 * self._spread or (line := _line(points, masses)).size < 1.5:
             return float(borrowed)
         return float(np.hypot(rule_of_thumb(line, 0.9), borrowed))
 
     def _candidates(self, own: float) -> FloatArray:
-        return np.maximum(np.hypot(_OWN * own, _SHARED * self._spread), self._floor)
+        return np.asarray(np.maximum(np.hypot(_OWN * own, _SHARED * self._spread), self._floor))
 
     def widths(self, choice: int) -> FloatArray:
         """Return each class's bandwidth for all its rows."""
@@ -107,7 +108,7 @@ def classifying_widths(
 
     run_chunks(measure, len(places), threads if len(cells) > 500 else 1, label="Tuning")
     gain = _GAIN / len(cells)
-    totals = sum((columns[at].evidence for at in places), np.zeros(1))
+    totals: Any = sum(columns[at].evidence for at in places)
     common = int(
         np.argmin([loss(total) + gain / 2 * (at != _TEXTBOOK) for at, total in enumerate(totals)])
     )

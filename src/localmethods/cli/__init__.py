@@ -11,6 +11,7 @@ from localmethods.cli.density import density
 from localmethods.cli.explain import explain
 from localmethods.cli.fit import fit
 from localmethods.cli.predict import predict
+from localmethods.cli.smooth import smooth
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in fit, predict, explain, density:
+for _command in fit, predict, explain, density, smooth:
     app.command()(_command)
 
 
@@ -35,7 +36,7 @@ def _about(
         False, "--version", callback=_show_version, help="Show the version."
     ),
 ) -> None:
-    """Tuned, explained nearest-neighbour predictions, and densities, from a CSV file."""
+    """Tuned, explained predictions, densities and smooth curves from a CSV file."""
 
 
 def _note(text: str) -> None:

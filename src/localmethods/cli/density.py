@@ -1,7 +1,6 @@
 """The `density` command."""
 
-import contextlib
-import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -67,18 +66,11 @@ def density(request: DensityRequest, output: Output = None) -> None:
     Shows the bandwidth, the modes and the curve. The values go as CSV to a file or a pipe.
     """
     from localmethods.cli.estimating import estimate
-    from localmethods.cli.portraits import print_portraits, print_summary
-    from localmethods.cli.writing import check_output, write_table
+    from localmethods.cli.portraits import print_densities
+    from localmethods.cli.writing import check_output, write_report
     from localmethods.progress import show_progress
 
     check_output(output, [request.table])
-    is_piped = output is None and not sys.stdout.isatty()
     with show_progress():
         found = estimate(request)
-        values = found.values() if is_piped or output else None
-    # A pipe gets the CSV alone.
-    with contextlib.redirect_stdout(sys.stderr if is_piped else sys.stdout):
-        print_summary(found)
-        print_portraits(found)
-    if values is not None:
-        write_table(values, output)
+    write_report(partial(print_densities, found), found.values, output)

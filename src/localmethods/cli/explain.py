@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from localmethods.cli.options import New, Output, Request, with_request
+from localmethods.cli.options import Method, New, Output, Request, with_request
 
 _ROWS_ON_TERMINAL = 5
 
@@ -23,7 +23,7 @@ def explain(
     """Show the neighbours behind the prediction for each row of NEW.
 
     A terminal gets the nearest few beside the row. A pipe or a file gets them all as CSV, with
-    their votes and each column's share of the distance.
+    their votes and each column's share of the distance. Naive Bayes gives each column's evidence.
     """
     import polars as pl
 
@@ -33,6 +33,8 @@ def explain(
     from localmethods.cli.writing import check_output, write_table
     from localmethods.progress import show_progress
 
+    if request.method == Method.kernel_density:
+        raise ValueError("--method kernel-density has no explanation. Use naive-bayes or knn.")
     check_output(output, [request.table, new])
     job = prepare(request)
     rows = job.read_new(new).values
@@ -43,7 +45,7 @@ def explain(
     numbers = row or list(range(1, rows.height + 1))
     with show_progress():
         model = job.fit()
-    if output is None and sys.stdout.isatty():
+    if output is None and sys.stdout.isatty() and hasattr(model, "kneighbors"):
         for number in row or numbers[:_ROWS_ON_TERMINAL]:
             print_card(job, model, rows[number - 1], f"Row {number} of {new}")
         if not row and len(numbers) > _ROWS_ON_TERMINAL:
@@ -54,8 +56,7 @@ def explain(
         return
     with show_progress():
         lines = model.explain(rows[[number - 1 for number in numbers]])
-    places = (
-        pl.Series("query", numbers).gather(lines["query"]),
-        job.row_numbers.gather(lines["row"]).alias("row"),
-    )
+    places = [pl.Series("query", numbers).gather(lines["query"])]
+    if "row" in lines.columns:
+        places.append(job.row_numbers.gather(lines["row"]).alias("row"))
     write_table(lines.with_columns(places), output)

@@ -17,6 +17,7 @@ _SCORES = {
 @with_request
 def fit(request: Request) -> None:
     """Tune a model on TABLE, and show its settings, column weights and score."""
+    from localmethods.cli.curves import smoothness
     from localmethods.cli.terminal import counted, note, print_lines
     from localmethods.cli.training import prepare
     from localmethods.progress import show_progress
@@ -29,8 +30,20 @@ def fit(request: Request) -> None:
     size = f"{counted(job.features.width, 'column')} of {counted(job.features.height, 'row')}"
     baseline = "class shares" if job.has_classes else "the mean"
     print_lines([[f"Predicting {job.target.name} ({kind}) from {size}"]])
-    print_lines([[], ["Settings"], *_settings(model.best_params_)])
-    print_lines([[], ["Column weights"], *_weights(job.features.columns, model)])
+    if hasattr(model, "best_params_"):
+        print_lines([[], ["Settings"], *_settings(model.best_params_)])
+        print_lines([[], ["Column weights"], *_weights(job.features.columns, model)])
+    else:
+        print_lines(
+            [
+                [],
+                ["Settings"],
+                ["  method", request.method],
+                *(["  " + name, text] for name, text in smoothness(model)),
+            ]
+        )
+    if hasattr(model, "bandwidth_"):
+        print_lines([[], ["Bandwidths"], *_bandwidths(job.features, model)])
     lines = [["Leave-one-out", "model", f"baseline ({baseline})"]]
     lines += [[f"  {_SCORES[name]}", *map(_figure, pair.values())] for name, pair in scores.items()]
     print_lines([[], *lines])
@@ -44,7 +57,9 @@ def fit(request: Request) -> None:
 
 def _settings(params: dict[str, Any]) -> list[list[str]]:
     shown = {
-        "neighbours": params["n_neighbors"],
+        "radius"
+        if "radius" in params
+        else "neighbours": f"{params.get('radius') or params['n_neighbors']:.6g}",
         "metric": params["metric"],
         "votes": params["weights"],
     }
@@ -70,6 +85,28 @@ def _weights(names: list[str], model: Any) -> list[list[str]]:
         for name, weight in weights[:_MOST_COLUMNS]
     ]
     rest = len(weights) - _MOST_COLUMNS
+    return [*lines, [f"  and {rest:,} more"]] if rest > 0 else lines
+
+
+def _bandwidths(features: Any, model: Any) -> list[list[str]]:
+    import numpy as np
+
+    from localmethods.cli.rulers import quantity
+
+    lines = []
+    for column, widths in zip(
+        features[:, :_MOST_COLUMNS], np.atleast_2d(model.bandwidth_).T, strict=False
+    ):
+        ends = [] if np.isnan(widths).any() else [widths.min(), widths.max()]
+        texts = dict.fromkeys(quantity(end, column.dtype.is_temporal()) for end in ends)
+        is_label = not (column.dtype.is_numeric() or column.dtype.is_temporal())
+        lines.append(
+            [
+                f"  {column.name}",
+                " to ".join(texts) + " for other levels" * is_label if texts else "none",
+            ]
+        )
+    rest = features.width - _MOST_COLUMNS
     return [*lines, [f"  and {rest:,} more"]] if rest > 0 else lines
 
 

@@ -18,6 +18,31 @@ class Task(StrEnum):
     regress = "regress"
 
 
+class Method(StrEnum):
+    """The predictors."""
+
+    knn = "knn"
+    radius = "radius"
+    nadaraya_watson = "nadaraya-watson"
+    local_polynomial = "local-polynomial"
+    loess = "loess"
+    spline = "spline"
+    kernel_density = "kernel-density"
+    naive_bayes = "naive-bayes"
+
+
+ESTIMATORS = {
+    Method.knn: ("KNNClassifier", "KNNRegressor"),
+    Method.radius: ("RadiusClassifier", "RadiusRegressor"),
+    Method.nadaraya_watson: (None, "NadarayaWatson"),
+    Method.local_polynomial: (None, "LocalPolynomial"),
+    Method.loess: (None, "Loess"),
+    Method.spline: (None, "SmoothingSpline"),
+    Method.kernel_density: ("KernelDensityClassifier", None),
+    Method.naive_bayes: ("NaiveBayes", None),
+}
+"""Each method's estimator for classes and for numbers."""
+
 Table = Annotated[Path, Argument(metavar="TABLE", help="The training table: CSV or TSV.")]
 New = Annotated[Path, Argument(metavar="NEW", help="The rows to answer for.")]
 Target = Annotated[str, Option("--target", "-t", metavar="COL", help="The column to predict.")]
@@ -62,6 +87,9 @@ class Request(NamedTuple):
 
     table: Table
     target: Target
+    method: Annotated[
+        Method, Option("--method", "-m", metavar="NAME", help=f"One of {', '.join(Method)}.")
+    ] = Method.knn
     task: TaskChoice = Task.auto
     neighbors: Neighbors = None
     metric: Metric = "auto"

@@ -6,7 +6,8 @@ import numpy as np
 
 from localmethods.arrays import FloatArray
 from localmethods.cli import rulers
-from localmethods.cli.estimating import Estimates, Group, quiet_grid
+from localmethods.cli.estimating import Estimates, quiet_grid
+from localmethods.cli.groups import Group, largest
 from localmethods.cli.terminal import counted, print_figures, print_lines
 
 _MOST_MODES = 5
@@ -17,13 +18,19 @@ _DETAIL = 8
 """Points of the density to each character's side, so that no narrow peak falls between two."""
 
 
+def print_densities(found: Estimates) -> None:
+    """Print the figures of every group, and draw the largest."""
+    _print_summary(found)
+    _print_pictures(found)
+
+
 def _ruler(group: Group, name: str, ends: tuple[Any, Any]) -> rulers.Ruler:
     marginal = group.model.marginal(name)
     turn = marginal.ppf([0, 1]) if name in group.model.period else None
     return rulers.Ruler(quiet_grid(marginal, 1024, ends)[0], turn)
 
 
-def print_summary(found: Estimates) -> None:
+def _print_summary(found: Estimates) -> None:
     """Print each group's rows, bandwidth and modes."""
     names = found.rows.columns
     title = f"Density of {' and '.join(names)}" + (f" by {found.by}" if found.by else "")
@@ -47,16 +54,14 @@ def print_summary(found: Estimates) -> None:
 
 
 def _width(width: float, is_time: bool, transform: str | None) -> str:
-    if is_time and not transform:
-        return rulers.duration(width)
-    return rulers.number(width, width) + f" (on the {transform} scale)" * bool(transform)
+    scale = f" (on the {transform} scale)" if transform else ""
+    return rulers.quantity(width, is_time and not transform) + scale
 
 
-def print_portraits(found: Estimates) -> None:
+def _print_pictures(found: Estimates) -> None:
     """Draw the largest groups, on common axes."""
     names = found.rows.columns
-    largest = sorted(found.groups, key=lambda group: -group.n_rows)[: _MOST_PICTURES[len(names)]]
-    groups = [group for group in found.groups if group in largest]
+    groups = largest(found.groups, _MOST_PICTURES[len(names)])
     window = found.window(groups)
     axes = [_ruler(groups[0], *each) for each in zip(names, window, strict=True)]
     if len(names) == 1:

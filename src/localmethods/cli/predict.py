@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from localmethods.cli.options import New, Output, Request, with_request
+from localmethods.cli.options import ESTIMATORS, New, Output, Request, with_request
 
 _CLASSES_ON_TERMINAL = 5
 
@@ -35,6 +35,8 @@ def predict(
     from localmethods.progress import show_progress
 
     check_level(level)
+    if typicality and ESTIMATORS[request.method][1] is None:
+        raise ValueError(f"--method {request.method} has no typicality. Use knn for that.")
     check_output(output, [request.table, new])
     job = prepare(request)
     rows = job.read_new(new)
@@ -49,7 +51,8 @@ def predict(
         if typicality:
             answers["typicality"] = model.typicality(rows.values)
     added = [
-        pl.Series(free_name(name, rows.text.columns), values) for name, values in answers.items()
+        pl.Series(free_name(name, rows.text.columns), values, nan_to_null=True)
+        for name, values in answers.items()
     ]
     write_table(rows.text.hstack(added), output, keep=[column.name for column in added])
 

@@ -31,10 +31,12 @@ def number(value: float, detail: float) -> str:
     return f"{value:.{min(max(figures, 1), 17)}g}"
 
 
-def duration(seconds: float) -> str:
-    """Return a length of time in a fitting unit."""
-    unit = next((u for u in ("d", "h", "min") if seconds >= SECONDS[u]), "s")
-    return f"{number(seconds / SECONDS[unit], seconds / SECONDS[unit])} {unit}"
+def quantity(length: float, is_time: bool) -> str:
+    """Return a length to three digits. One of time is in seconds, and is given a fitting unit."""
+    if not is_time:
+        return number(length, length or 1.0)
+    unit = next((u for u in ("d", "h", "min") if length >= SECONDS[u]), "s")
+    return f"{quantity(length / SECONDS[unit], False)} {unit}"
 
 
 class Ruler(NamedTuple):

@@ -8,7 +8,7 @@ import polars as pl
 
 import localmethods
 from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
-from localmethods.cli.options import Request, Task
+from localmethods.cli.options import ESTIMATORS, Method, Request, Task
 from localmethods.cli.reading import TableFile, identifier_columns
 from localmethods.cli.terminal import note
 from localmethods.tables.schema import listed
@@ -32,15 +32,18 @@ class Job:
 
     def fit(self) -> Any:
         """Return the fitted estimator."""
-        k = self.request.neighbors
+        request, k = self.request, self.request.neighbors
         if k is not None and k > len(self.target):
             raise ValueError(f"-k {k} is more than the {len(self.target):,} training rows.")
-        estimator = localmethods.KNNClassifier if self.has_classes else localmethods.KNNRegressor
-        # The reader has already told text from numbers.
-        labels = [column.name for column in self.features if column.dtype == pl.String]
-        metric = self.request.metric
-        params = _ON_EARTH if metric == "haversine" else None
-        model = estimator(k or "auto", metric=metric, metric_params=params, categorical=labels)
+        model = getattr(localmethods, str(ESTIMATORS[request.method][not self.has_classes]))()
+        settings = {
+            "n_neighbors": k or "auto",
+            "metric": request.metric,
+            "metric_params": _ON_EARTH if request.metric == "haversine" else None,
+            # The reader has already told text from numbers.
+            "categorical": [column.name for column in self.features if column.dtype == pl.String],
+        }
+        model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
         return model.fit(self.features, self.target)
 
     def read_new(self, path: Path) -> TableFile:
@@ -59,6 +62,7 @@ class Job:
 
 def prepare(request: Request) -> Job:
     """Read the training table, and say what was left out of it."""
+    task = _task(request)
     file = load(request.table, request, categorical=split_names(request.categorical))
     name = file.column(request.target)
     target = values_of(file, name)
@@ -71,10 +75,36 @@ def prepare(request: Request) -> Job:
     refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
     target = target.filter(has_target)
-    has_classes = _holds_classes(name, target, request.task)
+    if (
+        task != request.task
+        and task == Task.classify
+        and target.dtype.is_numeric()
+        and target.n_unique()
+        > max(_MOST_NUMBERED_CLASSES, len(target) / _FEWEST_ROWS_PER_CLASS / 4)
+    ):
+        raise ValueError(
+            f"--method {request.method} predicts classes, but {name!r} holds {target.n_unique():,} "
+            "different numbers. Use another method, or insist with --task classify."
+        )
+    has_classes = _holds_classes(name, target, task)
     if has_classes and target.dtype.is_float():
         target = target.cast(pl.String)
     return Job(request, file, features, target.alias(name), has_target.arg_true() + 1, has_classes)
+
+
+def _task(request: Request) -> Task:
+    """Return the task that was asked for or that the method implies, or raise if they disagree."""
+    method, (classifier, regressor) = request.method, ESTIMATORS[request.method]
+    if request.neighbors is not None and method != Method.knn:
+        raise ValueError(f"-k is for --method knn, not {method}.")
+    if request.metric != "auto" and method not in (Method.knn, Method.radius):
+        raise ValueError(f"--metric is for --method knn or radius, not {method}.")
+    if classifier and regressor:
+        return request.task
+    implied = Task.classify if classifier else Task.regress
+    if request.task not in (Task.auto, implied):
+        raise ValueError(f"--method {method} cannot {request.task}. Use knn, or leave --task out.")
+    return implied
 
 
 def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
@@ -105,7 +135,7 @@ def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:
         )
     if task == Task.regress and target.dtype == pl.String:
         raise ValueError(
-            f"--task regress needs numbers, but {name!r} holds text such as {target[0]!r}."
+            f"Regression needs numbers, but {name!r} holds text such as {target[0]!r}."
         )
     if task != Task.auto or is_label:
         return task != Task.regress

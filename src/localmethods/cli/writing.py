@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,6 +64,18 @@ def write_table(
         show_table(frame, keep)
     else:
         _write_pipe(frame)
+
+
+def write_report(
+    show: Callable[[], None], values: Callable[[], pl.DataFrame], output: Path | None
+) -> None:
+    """Print a summary, and write values to a file or a pipe. A pipe gets the values alone."""
+    is_piped = output is None and not sys.stdout.isatty()
+    frame = values() if is_piped or output else None
+    with contextlib.redirect_stdout(sys.stderr if is_piped else sys.stdout):
+        show()
+    if frame is not None:
+        write_table(frame, output)
 
 
 def _write_file(frame: pl.DataFrame, output: Path) -> None:

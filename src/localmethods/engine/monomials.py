@@ -62,7 +62,7 @@ def _add_to(sums: FloatArray, slot: int, values: Lanes) -> None:
 
 @record
 class Monomials(NamedTuple):
-    """Products of offsets, listed depth first: each is the last of one degree less, times a column."""
+    """Products of offsets, depth first: each is the last of one degree less, times a column."""
 
     degrees: IntArray
     columns: IntArray

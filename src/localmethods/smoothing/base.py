@@ -204,19 +204,18 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """Return some rows, their points, their residuals, and 1 less each one's leverage."""
 
         def find() -> tuple[Sample, FloatArray, FloatArray, FloatArray]:
-            sample, sites = self._rows.sample(_RESIDUAL_ROWS), self._curve.sites
-            rows = np.repeat(sample.rows, sample.counts.astype(np.intp))
-            weights = np.repeat(sample.weights, sample.counts.astype(np.intp))
-            if self._has_copies:
-                firsts = np.flatnonzero(np.diff(self._rows.sites_of(rows), prepend=-1))
-                rows, weights = rows[firsts], weights[firsts]
+            sample, sites = (
+                self._rows.sample(_RESIDUAL_ROWS).singly(self._rows, self._has_copies),
+                self._curve.sites,
+            )
+            rows = sample.rows
             at = self._rows.sites_of(rows)
             values, leverage, _ = self._curve.at(sites.points[at])
             rest, residuals = 1 - leverage * sites.units[at], self._standardized(rows) - values
             # The curve passes through a row that has no other in reach, which tells nothing.
             is_alone = ~(rest > 1e-6)
             rest[is_alone], residuals[is_alone] = 1.0, self._standardized(rows[is_alone])
-            return Sample(rows, np.ones(len(rows)), weights), sites.points[at], residuals, rest
+            return sample, sites.points[at], residuals, rest
 
         return self._once("residuals", find)
 

@@ -121,9 +121,9 @@ def plugged_in(sites: Sites, kernel: Kernel, threads: int) -> float:
 
 
 def _blocked_quartics(sites: Sites, places: FloatArray) -> tuple[float, float]:
-    """Return the noise's variance and the mean of m″ m⁗, from the blocks that Mallows's Cp picks."""
+    """Return the noise's variance and the mean of m″ m⁗, from the blocks that Cp picks."""
     size, weights = sites.size, sites.masses * (sites.size / sites.masses.sum())
-    n_distinct = np.count_nonzero(np.diff(places)) + 1
+    n_distinct = int(np.count_nonzero(np.diff(places))) + 1
     ends, results = np.cumsum(weights), []
     for n_blocks in range(1, int(np.clip(min((size + 1e-6) // 20, n_distinct // 8), 1, 5)) + 1):
         squares = sites.scatter.sum() * size / sites.masses.sum() * sites.means.shape[1]

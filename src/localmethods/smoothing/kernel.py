@@ -88,8 +88,8 @@ class KernelSmoother(Smoother):
                 widths.append(min(float(value) / (count * (1 - float(value))), 1.0))
             else:
                 raise ValueError(
-                    f"The bandwidth of the category {column.name!r} is the weight given to its other "
-                    f"levels, from 0 to {count / (count + 1):.3g}; got {value!r}."
+                    f"The bandwidth of the category {column.name!r} is the weight given to its "
+                    f"other levels, from 0 to {count / (count + 1):.3g}; got {value!r}."
                 )
         return np.array(widths)
 
@@ -116,7 +116,7 @@ class KernelSmoother(Smoother):
             widths = np.minimum(widths, self._chosen(sites, np.full(len(widths), np.nan), "auto"))
         is_number = np.arange(len(widths)) < sites.n_numbers
         # The variance grows alike in any number of columns.
-        factor = _SHARPER ** (1 / max(np.count_nonzero(widths[is_number] < sites.spans), 1))
+        factor = _SHARPER ** (1 / max(int((widths[is_number] < sites.spans).sum()), 1))
         widths = widths * np.where(is_number, factor, np.where(widths < 1, factor**2, 1.0))
         # A local constant is biased at the edges and wherever x is uneven.
         degree = self._degree or int(0 < sites.n_numbers <= 20)
@@ -134,7 +134,7 @@ class NadarayaWatson(KernelSmoother):
         by "loo" (which "auto" is), "gcv" or "plugin".
     kernel : str, callable or Kernel, default="gaussian"
     rtol : float, default=1e-6
-        The greatest error of a prediction, as a share of the target's spread. 0 gives the direct sum.
+        The greatest error of a prediction, as a share of the target's spread, or 0 for none.
     loss : {"squared", "absolute", "pinball"} or callable, default="squared"
         A function takes arrays of targets and of guesses. The bandwidth is chosen for squared loss.
     quantile : float, default=0.5
@@ -179,7 +179,7 @@ class NadarayaWatson(KernelSmoother):
 class LocalPolynomial(KernelSmoother):
     """A polynomial fitted around each query by kernel-weighted least squares.
 
-    Where the rows in reach cannot support the degree, as in a gap or beyond the data, it is lowered.
+    Where the rows in reach cannot support the degree, as in a gap or past the data, it is lowered.
 
     Parameters
     ----------

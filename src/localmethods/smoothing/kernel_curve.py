@@ -87,7 +87,7 @@ class KernelCurve(LocalCurve):
 
     def nearness(self, points: FloatArray) -> FloatArray:
         logs = self._sums.log_terms(points, self.widths[None], slice(None))
-        return np.exp(logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300))
+        return np.asarray(np.exp(logs - np.maximum(logs.max(axis=1, keepdims=True), -1e300)))
 
     def lengths(self) -> FloatArray:
         return self.widths

@@ -64,7 +64,7 @@ class Listing:
         targets: Mapping[Any, FloatArray],
         library: Any,
     ) -> Any:
-        """Return the account of each point's fit. One with a gap, or no row in reach, has no lines."""
+        """Return the account of each point's fit. With a gap or no row in reach it has no lines."""
         rows, names = self._rows, target_names(list(targets))
         kind = np.dtype(
             [("row", np.int64), *((name, np.float64) for name in ("distance", "vote", *names))]

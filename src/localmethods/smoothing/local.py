@@ -52,7 +52,7 @@ class LocalCurve(Curve):
 
     @cached_property
     def _misfits(self) -> FloatArray:
-        """How far each target is from one polynomial. The nearer, the further it can be extended."""
+        """How far each target is from one polynomial. The nearer, the further it extends."""
         sample = self.sites.sample(2000)
         numbers = sample.points[:, : sample.n_numbers]
         offsets = (numbers - numbers[len(numbers) // 2]) / (self.sites.spans + 1e-300)
@@ -62,7 +62,8 @@ class LocalCurve(Curve):
         if len(sample) <= rank:
             return np.ones(sample.means.shape[1])
         squares = np.square(sample.means - design @ solution).sum(axis=0) / (len(sample) - rank)
-        return np.sqrt(squares + sample.scatter.sum() / sample.masses.sum()).clip(_LEAST_MISFIT, 1)
+        misfits = np.sqrt(squares + sample.scatter.sum() / sample.masses.sum())
+        return np.asarray(misfits.clip(_LEAST_MISFIT, 1))
 
     def _solve(
         self, points: FloatArray, is_exact: bool = False

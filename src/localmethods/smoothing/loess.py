@@ -25,8 +25,8 @@ _SHARPER = 0.6
 class Loess(Smoother):
     """A polynomial fitted to the rows nearest each query, under tricube weights, as R's ``loess``.
 
-    Fits are those of R's ``surface = "direct"``, to within 1e-4 of the target's spread. Several columns are each divided by
-    their 10% trimmed standard deviation.
+    Fits are those of R's ``surface = "direct"``, to within 1e-4 of the target's spread. Several
+    columns are each divided by their 10% trimmed standard deviation.
 
     Parameters
     ----------
@@ -90,10 +90,10 @@ class Loess(Smoother):
             raise ValueError(
                 f"span must be a positive share of the rows, such as 0.3, or 'auto'; got {span!r}."
             )
-        if span * self._rows.total + 1e-5 < self._least_rows and span <= 1:
+        if float(span) * self._rows.total + 1e-5 < self._least_rows and float(span) <= 1:
             raise ValueError(
-                f"span={span} leaves fewer than the {self._least_rows} rows that a window needs for "
-                f"degree {self._degree}. Use {self._least_rows / self._rows.total:.3g} or more."
+                f"span={span} leaves fewer than the {self._least_rows} rows that a window needs "
+                f"for degree {self._degree}. Use {self._least_rows / self._rows.total:.3g} or more."
             )
         return float(span)
 

@@ -1,7 +1,7 @@
 """A local polynomial under tricube weights that reach the k-th nearest row."""
 
 import math
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
@@ -29,7 +29,7 @@ _MIDPOINT_ERROR = 4e-5
 
 
 def _ascending(places: FloatArray) -> FloatArray:
-    return places[np.append(True, places[1:] > places[:-1])]
+    return np.asarray(places[np.append(True, places[1:] > places[:-1])])
 
 
 class Reach:

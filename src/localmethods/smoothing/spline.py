@@ -76,7 +76,8 @@ class SmoothingSpline(Smoother):
             scaled = float(penalty) / cube
         else:
             raise ValueError(
-                f"penalty must be 0 or more, or one of {listed(('auto', *CRITERIA))}; got {penalty!r}."
+                f"penalty must be 0 or more, or one of {listed(('auto', *CRITERIA))}; "
+                f"got {penalty!r}."
             )
         self._is_chosen, self.penalty_ = is_chosen and self.df is None, scaled * cube
         return SplineCurve(sites, scaled, self._threads)

@@ -1,10 +1,8 @@
 """The natural cubic smoothing spline at a given penalty."""
 
-from functools import partial
-
 import numpy as np
 
-from localmethods.arrays import FloatArray, frozen, in_order
+from localmethods.arrays import FloatArray, IntArray, frozen, in_order
 from localmethods.engine.splines import Knots, read_spline, sweep
 from localmethods.engine.threads import run_chunks
 from localmethods.smoothing.sites import Curve, Fit, Sites
@@ -48,17 +46,12 @@ class SplineCurve(Curve):
         self, knots: Knots, states: FloatArray, queries: FloatArray, n_parts: int
     ) -> FloatArray:
         out, queries = np.empty((len(queries), n_parts)), frozen(np.ascontiguousarray(queries))
-        is_own = len(queries) == len(knots.places) and np.shares_memory(
-            queries[:1], knots.places[:1]
-        )
+
+        def after(values: FloatArray) -> IntArray:
+            return np.searchsorted(knots.places, values, side="right")
 
         def work(some: slice) -> None:
-            after = (
-                np.arange(some.start, some.stop) + 1
-                if is_own
-                else in_order(partial(np.searchsorted, knots.places, side="right"), queries[some])
-            )
-            read_spline(knots, states, queries[some], after, out[some])
+            read_spline(knots, states, queries[some], in_order(after, queries[some]), out[some])
 
         run_chunks(work, len(queries), self.threads, 2**14)
         return out
@@ -86,7 +79,7 @@ class SplineCurve(Curve):
     def shares(self, points: FloatArray) -> FloatArray:
         knots, shares = self._knots[0], np.empty((len(points), len(self.sites)))
         for share, (place,) in zip(shares, points, strict=True):
-            # The smoother is symmetric: a site's share is the curve there for a lone 1 at the query.
+            # By symmetry, a site's share is the curve there for a lone 1 at the query.
             at = int(np.searchsorted(knots.places, place))
             arrays = zip(
                 (knots.places, knots.weights, 0 * knots.values), (place, 1e-30, 1e30), strict=True

@@ -75,8 +75,9 @@ class Powers:
     def plainly(
         self, terms: FloatArray, offsets: FloatArray, weights: FloatArray
     ) -> list[FloatArray]:
-        """Return the sums in NumPy, from the kernel and the offsets, in bandwidths, of some pairs."""
-        products, sums = [terms], []
+        """Return the sums in NumPy, from the kernel and the offsets in bandwidths."""
+        products = [terms]
+        sums: list[FloatArray] = []
         for term, count in zip(self._listed, self._arrays[2], strict=True):
             offset = offsets[..., term[-1]] * self.boosts[term[-1]]
             products[len(term) :] = [products[len(term) - 1] * offset]

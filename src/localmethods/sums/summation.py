@@ -207,7 +207,7 @@ class KernelSums:
             places = np.minimum(places, n_queries - 1, out=places)
             some = order[places]
             at, widths = self._widths(request, some)
-            log_factors = np.zeros(len(some))
+            log_factors: FloatArray = np.zeros(len(some))
             if not request.is_integral:
                 log_factors = self._log_factors(widths, form.log_height)
             floors = request.floors.take(some, mode="clip") - log_factors - log_total
@@ -276,7 +276,7 @@ class KernelSums:
             )
 
         def add_up(terms: FloatArray, some: IntArray, rows: IntArray) -> FloatArray:
-            sums = [terms @ weights[rows]]
+            sums: list[FloatArray] = [terms @ weights[rows]]
             if powers:
                 offsets = (sources.points[rows] - queries[some, None]) / widths[some, None].clip(
                     1e-300

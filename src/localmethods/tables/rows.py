@@ -33,6 +33,15 @@ class Sample(NamedTuple):
     def masses(self) -> FloatArray:
         return self.counts * self.weights
 
+    def singly(self, table: "Rows", are_copies: bool) -> "Sample":
+        """Return an entry for each repeat, or if repeats are mere copies, for each site."""
+        repeats = self.counts.astype(np.intp)
+        rows, weights = np.repeat(self.rows, repeats), np.repeat(self.weights, repeats)
+        if are_copies:
+            firsts = np.unique(table.sites_of(rows), return_index=True)[1]
+            rows, weights = rows[firsts], np.add.reduceat(weights, firsts)
+        return Sample(rows, np.ones(len(rows)), weights)
+
 
 class Rows:
     """Rows grouped by site. Everything per row is in canonical order.
