@@ -28,6 +28,10 @@ assert np.allclose(density.pdf(Q), np.exp(-squares / 2).mean(axis=1) / (2 * np.p
 assert 0.2 < lm.select_bandwidth(X[:, 0]) < 0.3
 assert 0.1 < lm.select_bandwidth(X[:60])[0, 0] < 0.5
 assert (lm.Histogram(9).fit(X).counts_ == np.histogramdd(X, 9)[0]).all()
+
+x, q = X[:150, 0], Q[:9, 0] / 2
+for smoother in lm.LocalPolynomial(0.5), lm.Loess(0.5, 1), lm.SmoothingSpline(0.1):
+    assert np.allclose(smoother.fit(x, 2 * x + 1).predict(q), 2 * q + 1)
 """
 
 
