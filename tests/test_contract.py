@@ -193,6 +193,7 @@ def test_same_answers_after_fork_and_from_two_threads():
 def expected_failures(model):
     failures = {
         "check_sample_weight_equivalence_on_dense_data": "weights are not repeats; counts are",
+        "check_sample_weight_equivalence_on_sparse_data": "weights are not repeats; counts are",
         "check_fit1d": "a flat array is one column",
         "check_fit2d_predict1d": "a flat array is one row",
     }

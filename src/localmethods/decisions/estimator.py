@@ -33,7 +33,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
 
     def _adopt_columns(self, schema: Schema) -> None:
-        self.n_features_in_ = len(schema.names)
+        self.n_features_in_ = schema.n_features
         if schema.is_named and all(isinstance(name, str) for name in schema.names):
             self.feature_names_in_ = np.array(schema.names, object)
 

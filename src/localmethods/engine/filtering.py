@@ -22,9 +22,8 @@ from localmethods.engine.lanes import (
     load,
     lowest_bit,
     multiply_add,
-    store,
 )
-from localmethods.engine.metrics import Row, RowInOrder
+from localmethods.engine.offering import Meeting, offer_row
 
 PANEL = 32
 """Rows whose sketches are stored side by side."""
@@ -32,9 +31,6 @@ GROUP = 6
 """Queries that share a pass. Their sums fill 12 of the 16 vector registers of AVX2."""
 TILE = 16
 """Panels that every query meets before the next are read."""
-
-REORDERING = 1e-11
-"""More than the order of summation can change a squared distance, relative to its size."""
 
 _ROUNDING = 2.0**-24
 _UNDERFLOW = 1e-30
@@ -48,7 +44,6 @@ class Sketches(NamedTuple):
     stage_ends: IntArray
     """Where in a sketch each stage's remaining length stands."""
     rows: IntArray
-    points: FloatArray
     unit: float
     """Turns a squared distance into the sketches' units."""
 
@@ -58,13 +53,23 @@ class Probes(NamedTuple):
 
     groups: FloatArray
     """Shape (groups, 1 + length, GROUP)."""
-    points: FloatArray
+    meeting: Meeting
+    members: IntArray
+    """The queries of the group in hand."""
     floors: FloatArray
-    """What x·q + r s − |x|² / 2 must reach for a row to matter to each query."""
-    is_in_order: bool
-    """Whether to sum the columns in order, so that equal distances are those of the tree."""
+    """What x·q + r s − |x|² / 2 must reach for a row to matter to each of them."""
     hits: IntArray
-    lanes: FloatArray
+
+
+class Visits(NamedTuple):
+    """Pairs of a cell and a query, with each cell's side by side."""
+
+    starts: IntArray
+    """Where each cell begins in the order of the rows."""
+    cells: IntArray
+    queries: IntArray
+    group: FloatArray
+    """Scratch space for the sketches of one group."""
 
 
 @compiled
@@ -131,9 +136,41 @@ def _may_matter(
 
 
 @inlined
-def _set_floor(probes: Probes, group: int, member: int, reach: float) -> None:
-    floor = -probes.groups[group, 0, member] - 0.5 * reach * (1 + 4 * _ROUNDING)
-    probes.floors[group, member] = max(floor, -1e38)
+def _set_floor(probes: Probes, group: FloatArray, member: int, reach: float) -> None:
+    probes.floors[member] = max(-group[0, member] - 0.5 * reach * (1 + 4 * _ROUNDING), -1e38)
+
+
+@inlined
+def _scan_span(
+    sketches: Sketches,
+    metric: Any,
+    rule: Any,
+    probes: Probes,
+    group: FloatArray,
+    size: int,
+    span: tuple[int, int],
+) -> int:
+    """Meet the first ``size`` members of a group with a span of rows, and count those measured."""
+    first, last = span
+    hits, floors, measured = probes.hits, probes.floors, 0
+    for member in range(GROUP):
+        floors[member] = np.nan
+        if member < size:
+            _set_floor(probes, group, member, rule.reach(probes.members[member]) * sketches.unit)
+    for start in range(first - first % SINGLE_WIDTH, last, SINGLE_WIDTH):
+        panel = sketches.panels[np.uint64(start) // np.uint64(PANEL)]
+        if not _may_matter(panel, start % PANEL, group, sketches.stage_ends, floors, hits):
+            continue
+        inside = (1 << min(last - start, SINGLE_WIDTH)) - (1 << max(first - start, 0))
+        for member in range(size):
+            query, pending = probes.members[member], hits[member] & inside
+            while pending:
+                row = sketches.rows[start + lowest_bit(pending)]
+                pending &= pending - 1
+                offer_row(probes.meeting, metric, rule, query, row)
+                _set_floor(probes, group, member, rule.reach(query) * sketches.unit)
+                measured += 1
+    return measured
 
 
 @compiled
@@ -142,31 +179,28 @@ def scan(sketches: Sketches, metric: Any, rule: Any, probes: Probes, visits: Int
 
     ``visits`` lists pairs of a tile and a group, and must hold each pair once.
     """
-    panels, hits = sketches.panels, probes.hits
     measured = 0
-    for query in range(len(probes.points)):
-        _set_floor(probes, query // GROUP, query % GROUP, rule.reach(query) * sketches.unit)
     for visit in range(len(visits)):
-        first, group = visits[visit, 0] * TILE, visits[visit, 1]
-        sketch, floors = probes.groups[group], probes.floors[group]
-        for start in range(first * PANEL, min(first + TILE, len(panels)) * PANEL, SINGLE_WIDTH):
-            panel = panels[np.uint64(start) // np.uint64(PANEL)]
-            if not _may_matter(panel, start % PANEL, sketch, sketches.stage_ends, floors, hits):
-                continue
-            for member in range(GROUP):
-                query, pending = group * GROUP + member, hits[member]
-                while pending:
-                    row = sketches.rows[start + lowest_bit(pending)]
-                    pending &= pending - 1
-                    distance = metric.measure(Row(sketches.points[row]), probes.points[query])
-                    measured += 1
-                    if probes.is_in_order and distance <= rule.reach(query) * (1 + REORDERING):
-                        again = metric.measure(
-                            RowInOrder(sketches.points[row]), probes.points[query]
-                        )
-                        store(probes.lanes, 0, again)
-                        distance = probes.lanes[0]
-                    if distance <= rule.reach(query):
-                        rule.take(query, row, distance)
-                        _set_floor(probes, group, member, rule.reach(query) * sketches.unit)
+        first, group = visits[visit, 0] * TILE * PANEL, visits[visit, 1]
+        for member in range(GROUP):
+            probes.members[member] = group * GROUP + member
+        size = min(GROUP, len(probes.meeting.queries) - group * GROUP)
+        span = first, min(first + TILE * PANEL, len(sketches.rows))
+        measured += _scan_span(sketches, metric, rule, probes, probes.groups[group], size, span)
     return measured
+
+
+@compiled
+def scan_cells(sketches: Sketches, metric: Any, rule: Any, probes: Probes, visits: Visits) -> None:
+    """Offer the rule every row within its reach in the cells that each query visits."""
+    visit = 0
+    while visit < len(visits.cells):
+        cell, size = visits.cells[visit], 0
+        while size < GROUP and visit < len(visits.cells) and visits.cells[visit] == cell:
+            query = probes.members[size] = visits.queries[visit]
+            source, lane = probes.groups[query // GROUP], np.uint64(query % GROUP)
+            for at in range(len(source)):
+                visits.group[at, np.uint64(size)] = source[at, lane]
+            visit, size = visit + 1, size + 1
+        span = visits.starts[cell], visits.starts[cell + 1]
+        _scan_span(sketches, metric, rule, probes, visits.group, size, span)

@@ -116,6 +116,26 @@ def nearest(n_queries: int, k: int) -> Nearest:
 
 
 @record
+class Apart(NamedTuple):
+    """Keep the nearest rows that are not the query's own point."""
+
+    kept: Nearest
+
+    def reach(self, query: int) -> float:
+        return self.kept.reach(query)
+
+    def most_copies(self) -> int:
+        return self.kept.k
+
+    def take(self, query: int, row: int, distance: float) -> None:
+        if distance > 0:
+            self.kept.take(query, row, distance)
+
+    def take_hits(self, query: int, hits: Hits) -> None:
+        _take_each(self, query, hits)
+
+
+@record
 class Within(NamedTuple):
     """List the rows within each query's radius, and lower ``beyond`` to the next distance.
 
@@ -168,12 +188,12 @@ class Everything(NamedTuple):
 
 
 @compiled
-def offer_table(rule: Any, distances: FloatArray) -> None:
-    """Apply a rule to distances that are already known, shape (n_queries, n_rows)."""
-    for query in range(distances.shape[0]):
-        for row in range(distances.shape[1]):
-            if distances[query, row] <= rule.reach(query):
-                rule.take(query, row, distances[query, row])
+def offer_pairs(rule: Any, first: int, rows: IntArray, distances: FloatArray) -> None:
+    """Apply a rule to rows whose distances are known, with a line for each query from ``first``."""
+    for line in range(distances.shape[0]):
+        for at in range(distances.shape[1]):
+            if distances[line, at] <= rule.reach(first + line):
+                rule.take(first + line, rows[line, at], distances[line, at])
 
 
 @compiled

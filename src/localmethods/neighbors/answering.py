@@ -40,10 +40,6 @@ class LocalEstimator(SelfTuning):
     def _describer(self, hoods: Neighborhoods) -> Describer:
         """Return what tells the voters' targets for `explain`."""
 
-    def _encode(self, X: Any) -> FloatArray:
-        self._check_fitted()
-        return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
-
     def _collect(
         self, cells: FloatArray, answer: Answer, own_rows: IntArray | None = None, width: int = 8
     ) -> list[AnyArray]:

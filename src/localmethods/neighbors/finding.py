@@ -13,8 +13,9 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import SHAPES, Candidates, Cuts, VoteKernel, find_cuts, tie_slack
 from localmethods.search.distances import Distance
+from localmethods.search.plans import Plan, build_searcher
 from localmethods.search.repeats import distinct_rows
-from localmethods.search.searcher import Matches, Searcher
+from localmethods.search.searcher import Matches
 from localmethods.tables.rows import Rows
 
 KERNELS = {"distance": VoteKernel(1, -1), "peaked": VoteKernel(1, 2), **SHAPES}
@@ -59,10 +60,10 @@ class _Queries(NamedTuple):
 class Finder:
     """An index over the sites of the training rows."""
 
-    def __init__(self, rows: Rows, distance: Distance, method: str, threads: int) -> None:
+    def __init__(self, rows: Rows, distance: Distance, plan: Plan, threads: int) -> None:
         self.rows = rows
         self.distance = distance
-        self.searcher = Searcher(distance.embed(rows.table.cells), distance, method, threads)
+        self.searcher = build_searcher(distance.embed(rows.table.cells), distance, plan, threads)
         self._least_count = float(rows.table.counts.min())
         self._is_whole = rows.table.moments.is_whole
         # On such a table a query may have thousands of voters, but queries repeat too.

@@ -1,17 +1,15 @@
 """How the kNN and radius estimators are fitted: check, sort, learn a distance, index, tune."""
 
 from abc import ABCMeta, abstractmethod
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
 from localmethods.arrays import FloatArray
-from localmethods.decisions.estimator import Estimator
-from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
-from localmethods.neighbors.finding import KERNELS, TIES, Finder, Window
-from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
+from localmethods.neighbors.finding import KERNELS, TIES, Window
+from localmethods.neighbors.geometry import Space, is_auto
+from localmethods.neighbors.indexed import Indexed, check_choice
 from localmethods.neighbors.tuning import (
     Choice,
     Trial,
@@ -21,36 +19,23 @@ from localmethods.neighbors.tuning import (
     choose,
     tuning_rows,
 )
-from localmethods.search.choice import METHODS
-from localmethods.search.naming import check_metric
 from localmethods.tables.copies import has_copies
-from localmethods.tables.frames import Table
-from localmethods.tables.rows import Rows, Sample, Training, read_training
-from localmethods.tables.schema import listed
-from localmethods.tables.training import SCALES
+from localmethods.tables.rows import Rows, Sample, Training
 
 CHOICE_ROWS = 100_000
 _CHOICE_CELLS = 2**24
 
 
-class SelfTuning(Estimator, metaclass=ABCMeta):
+class SelfTuning(Indexed, metaclass=ABCMeta):
     """Table to points, points to neighbourhood, neighbourhood to decision.
 
     A subclass supplies the middle step, from `knn` or `radius`, and the last, from `classifying`
     or `regressing`.
     """
 
-    metric: Any
-    metric_params: Any
-    scale: Any
     weights: Any
-    categorical: Any
-    index: Any
-    n_jobs: Any
-    random_state: Any
 
     _size_name: str
-    _has_classes: bool
     _is_tuned: bool
 
     @abstractmethod
@@ -91,30 +76,17 @@ class SelfTuning(Estimator, metaclass=ABCMeta):
             Whole numbers. The result is that of repeating each row so many times.
         """
         self._forget()
-        self._need_target(y)
-        is_tuned = is_auto(getattr(self, self._size_name))
-        table = Table(X)
-        window = self._check_settings(table, is_tuned)
-        training = read_training(
-            table,
-            y,
-            sample_weight,
-            counts,
-            self.categorical,
-            has_classes=self._has_classes,
-            merges=window.ties != "random",
-            are_distances=self.metric == "precomputed",
-        )
-        self._rows = rows = training.rows
+        self._is_tuned = is_tuned = is_auto(getattr(self, self._size_name))
+        window = self._open_window(is_tuned)
+        training = self._read(X, y, sample_weight, counts, merges=window.ties != "random")
+        rows = training.rows
         self._n_given, self._is_flat = training.n_given, training.is_flat
-        self._target_names, self._is_tuned = training.target_names, is_tuned
+        self._target_names = training.target_names
         if not is_tuned:
             window = window._replace(sizes=self._given_sizes(rows))
         self._read_targets(training)
         self._has_copies = has_copies(rows, training.target_columns())
-        given = Geometry(*(getattr(self, name) for name in Geometry._fields))
-        lesson = self._lesson if is_tuned else None
-        spaces = candidate_spaces(rows, given, lesson, window.seed, self._threads)
+        spaces = self._spaces(self._lesson if is_tuned else None, window.seed)
         space, choice = self._tune(spaces, self._own_window(window))
         self._adopt(choice.setting)
         self._window = window.at(choice.size)._replace(drops_copies=self._has_copies)
@@ -123,27 +95,17 @@ class SelfTuning(Estimator, metaclass=ABCMeta):
         self.feature_weights_ = space.weights
         self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
         self.best_params_ |= {self._size_name: choice.size, "weights": window.weights}
+        self._reduce(space)
         self._adopt_columns(rows.table.schema)
         return self
 
-    def _check_settings(self, table: Table, is_tuned: bool) -> Window:
-        check_metric(
-            "euclidean" if is_auto(self.metric) else self.metric, self.metric_params, table
-        )
+    def _open_window(self, is_tuned: bool) -> Window:
+        """Return the window that the settings describe, with no sizes yet."""
         ties = getattr(self, "ties", "share")
-        for name, value, allowed in [
-            ("scale", self.scale, SCALES),
-            ("weights", self.weights, ("auto", *KERNELS)),
-            ("ties", ties, TIES),
-            ("index", self.index, METHODS),
-        ]:
-            if not (value is None or isinstance(value, str)) or value not in allowed:
-                raise ValueError(f"{name} must be one of {listed(allowed, 20)}; got {value!r}.")
-        seed = 0 if self.random_state is None else self.random_state
-        if not isinstance(seed, Integral) or int(seed) < 0:
-            raise ValueError(f"random_state must be a whole number, 0 or more; got {seed!r}.")
+        check_choice("weights", self.weights, ("auto", *KERNELS))
+        check_choice("ties", ties, TIES)
         weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
-        return Window(np.empty(0), self._size_name == "radius", weights, ties, int(seed))
+        return Window(np.empty(0), self._size_name == "radius", weights, ties, self._seed())
 
     def _tuning_sample(self, window: Window) -> Sample:
         """Return the rows to score. An empty ``window.sizes`` is still to be chosen."""
@@ -161,11 +123,6 @@ class SelfTuning(Estimator, metaclass=ABCMeta):
     def _visits_rows(self) -> bool:
         """Return whether a decision looks at every voting row, not just at each site's totals."""
         return False
-
-    def _move_to(self, space: Space) -> None:
-        self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
-        self._ranking = space.ranking
-        self._finder = Finder(self._rows, space.distance, self.index, self._threads)
 
     def _tune(self, spaces: list[Space], window: Window) -> tuple[Space, Choice]:
         """Return the best space, size and setting, and leave the rows indexed in that space."""
@@ -196,14 +153,10 @@ class SelfTuning(Estimator, metaclass=ABCMeta):
         """Return how much likelier each row should be to be sampled for tuning, if any is."""
         return None
 
-    @property
-    def _threads(self) -> int:
-        return thread_count(self.n_jobs)
+    def _reduce(self, space: Space) -> None:
+        """Drop any rows that the tuned model is not to keep."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        is_precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed
-        tags.input_tags.allow_nan = not is_precomputed
         tags.target_tags.multi_output = True
         return tags

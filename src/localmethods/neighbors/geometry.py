@@ -9,6 +9,8 @@ from localmethods.arrays import FloatArray
 from localmethods.neighbors.column_weights import Lesson, learn_factors
 from localmethods.search.distances import Distance
 from localmethods.search.naming import POWERS, MetricLike, fit_distance, minkowski_power
+from localmethods.search.plans import Plan
+from localmethods.tables.items import ItemSchema
 from localmethods.tables.ranking import Ranking, skewed_columns
 from localmethods.tables.rows import Rows
 from localmethods.tables.training import TrainingTable
@@ -45,7 +47,12 @@ def is_auto(value: Any) -> bool:
 
 
 def candidate_spaces(
-    rows: Rows, given: Geometry, lesson: Callable[[], Lesson] | None, seed: int, threads: int
+    rows: Rows,
+    given: Geometry,
+    lesson: Callable[[], Lesson] | None,
+    plan: Plan,
+    seed: int,
+    threads: int,
 ) -> list[Space]:
     """Settle what was left open: by learning if there is a lesson, and else by the textbook.
 
@@ -54,7 +61,10 @@ def candidate_spaces(
     """
     schema, settled = rows.table.schema, given
     if is_auto(given.metric):
-        settled = given._replace(metric="euclidean" if lesson is None else _best_metric(rows.table))
+        is_textbook = lesson is None or (plan.recall < 1 and not isinstance(schema, ItemSchema))
+        settled = given._replace(metric="euclidean" if is_textbook else _best_metric(rows.table))
+    if isinstance(schema, ItemSchema):
+        settled, lesson = settled._replace(scale=None), None
     ranking, ranked = _rank(rows, given, may_choose=lesson is not None and is_auto(given.metric))
     rows.transform(ranking.apply)
     settled = settled._replace(ranked_columns=[schema.names[at] for at in ranked])
@@ -84,7 +94,12 @@ def _space(rows: Rows, settled: Geometry, ranking: Ranking, weights: FloatArray)
 
 
 def _best_metric(table: TrainingTable) -> str:
-    """Return Manhattan, which predicts a little better, unless Euclid's filter saves much time."""
+    """Return Manhattan, which predicts a little better, unless Euclid's filter saves much time.
+
+    Sparse rows are mostly counts of words, whose length says little.
+    """
+    if isinstance(table.schema, ItemSchema):
+        return "cosine"
     is_plain = ~table.schema.is_category & (table.moments.known == table.counts.sum())
     is_wide = is_plain.sum() >= max(_WIDE_COLUMNS, 0.9 * len(is_plain))
     return "euclidean" if is_wide and table.cells.size >= _LARGE_CELLS else "manhattan"
@@ -94,8 +109,10 @@ def _rank(rows: Rows, given: Geometry, may_choose: bool) -> tuple[Ranking, list[
     schema = rows.table.schema
     is_open = is_auto(given.ranked_columns)
     columns = [] if is_open else schema.positions(given.ranked_columns, "ranked_columns")
-    if not schema.is_scalable[columns].all():
-        raise ValueError("ranked_columns may not name a column of categories or truth values.")
+    if not schema.is_scalable[columns].all() or (columns and isinstance(schema, ItemSchema)):
+        raise ValueError(
+            "ranked_columns may not name a column of categories or truth values, or a sparse one."
+        )
     chooses = is_open and may_choose and rows.table.cells.size <= _MOST_RANKED_CELLS
     if not (chooses or columns):
         return Ranking(rows.table, []), []

@@ -8,6 +8,7 @@ from localmethods.arrays import FloatArray, IntArray
 from localmethods.decisions.calibration import Scores, warn_too_few
 from localmethods.decisions.numbers import NumberTarget
 from localmethods.neighbors.finding import Finder, Window
+from localmethods.search.plans import Plan
 from localmethods.tables.rows import Sample
 
 _OVERALL_PART = 0.05
@@ -43,7 +44,7 @@ class ErrorModel:
         threads: int,
     ) -> None:
         rows, sites = finder.rows.subset(sample)
-        self._finder = Finder(rows, finder.distance.restricted(sites), "auto", threads)
+        self._finder = Finder(rows, finder.distance.restricted(sites), Plan(), threads)
         places = rows.total / rows.n_sites if has_copies else 1.0
         k = min(round(places * max((rows.total / places) ** 0.5, 40)), rows.total)
         self._window = Window(np.array([k], float), weights="triangular", drops_copies=has_copies)

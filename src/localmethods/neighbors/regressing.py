@@ -79,7 +79,8 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         can_slope = self._finder.distance.has_columns
         if self.degree == 1 and not can_slope:
             raise ValueError(
-                "degree=1 needs the table's columns, which precomputed distances lack."
+                "degree=1 needs a dense table and a distance that goes column by column, which "
+                "precomputed and tangent distances do not."
             )
         constant: list[dict[str, Any]] = [] if self.degree == 1 else [{"degree": 0}]
         if not (self.degree == 1 or (is_auto(self.degree) and self._is_tuned and can_slope)):

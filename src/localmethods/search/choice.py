@@ -9,8 +9,6 @@ from localmethods.engine import rules
 from localmethods.search.distances import Distance
 from localmethods.search.kd_tree import KDTree
 
-METHODS = ("auto", "kd_tree", "scan")
-
 _ALWAYS_TREE_COLUMNS = 8
 _ALWAYS_TREE_CELLS = 2**15
 _SAMPLE_CELLS = 2**19

@@ -28,12 +28,17 @@ class Distance:
         Factors under which the Euclidean distance is a lower bound on this one, if there are any.
     has_columns : bool
         Whether the table's columns describe a row, which those of a distance matrix do not.
+    power : float
+        The surrogate is a distance to this power.
+    is_metric : bool
+        Whether that distance keeps the triangle inequality, between rows with no gap.
     """
 
     metric: Any
     filter_factors: FloatArray | None = None
     has_columns = True
-    _power = 1.0
+    is_metric = True
+    power = 1.0
     _unit = 1.0
     _usual_gap = 1.0
 
@@ -55,13 +60,17 @@ class Distance:
 
     def finish(self, surrogates: FloatArray) -> FloatArray:
         """Return the distances for these surrogates."""
-        roots = surrogates if self._power == 1 else surrogates ** (1 / self._power)
+        roots = surrogates if self.power == 1 else surrogates ** (1 / self.power)
         return roots if self._unit == 1 else roots * self._unit
 
     def surrogate(self, distances: FloatArray) -> FloatArray:
         """Return the surrogates for these distances."""
         with np.errstate(over="ignore"):
-            return (distances / self._unit) ** self._power
+            return (distances / self._unit) ** self.power
+
+    def stretch(self, ratio: float) -> float:
+        """Return a ratio of the surrogates' roots that keeps distances within this ratio."""
+        return ratio
 
     def log_volume(self, radii: FloatArray) -> FloatArray:
         """Return the log of the volume, in the cells' units, of a ball of each radius."""
@@ -89,13 +98,13 @@ class Distance:
         gaps = np.empty(queries.shape)
         columns = self.metric_for(queries).columns
         metrics.paired_gaps(columns, frozen(points.astype(np.float64)), frozen(queries), gaps)
-        return np.nan_to_num(gaps) ** self._power
+        return np.nan_to_num(gaps) ** self.power
 
 
 class Euclidean(Distance):
     """The plain distance between complete points that need no scaling."""
 
-    _power = 2.0
+    power = 2.0
 
     def __init__(self, n_columns: int) -> None:
         self.filter_factors = np.ones(n_columns)
@@ -106,7 +115,7 @@ class ColumnDistance(Distance):
     """A norm of the columns' gaps: Minkowski's family, and Hamming's distance."""
 
     def __init__(self, table: TrainingTable, factors: FloatArray, norm: Any) -> None:
-        self._power = norm.power
+        self.power, self.is_metric = norm.power, norm.power >= 1 and table.is_complete
         is_category = table.schema.is_category
         self._usual_gap = _usual_gap(table, factors)
         if abs(norm.power * math.log2(self._usual_gap)) > 64 and norm.power != 1:
@@ -153,6 +162,7 @@ class Gower(Distance):
         factors = table.scaling("range").factors
         weights = weights * (factors > 0) / weights.max()
         caps = np.where(table.schema.is_category, 1.0, np.inf)
+        self.is_metric = table.is_complete
         self.metric = metrics.Gower(metrics.Skipping(factors * weights, caps), weights)
 
 

@@ -18,7 +18,7 @@ _SINGULAR = 1e-12
 class Embedding(Distance):
     """Euclidean distance between embedded rows. A missing value is taken as the column's mean."""
 
-    _power = 2.0
+    power = 2.0
     _offset = 0.0
     """The size, in embedded units, of what centring took off. Its rounding stays behind."""
 
@@ -105,6 +105,9 @@ class Cosine(Embedding):
     def surrogate(self, distances: FloatArray) -> FloatArray:
         return distances * 2
 
+    def stretch(self, ratio: float) -> float:
+        return float(np.sqrt(ratio))
+
     def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray:
         return (points - queries)[:, :-1] ** 2
 
@@ -149,6 +152,10 @@ class Haversine(Embedding):
     def surrogate(self, distances: FloatArray) -> FloatArray:
         angles = distances / self._unit
         return np.where(angles < np.pi, (2 * np.sin(np.minimum(angles, np.pi) / 2)) ** 2, 5.0)
+
+    def stretch(self, ratio: float) -> float:
+        # Chords tell arcs apart least well at the far side of the sphere.
+        return float(1 / np.sin(np.pi / 2 / ratio))
 
     def log_volume(self, radii: FloatArray) -> FloatArray:
         chords = 2 * self._unit * np.sin(np.minimum(radii / self._unit, np.pi) / 2)

@@ -9,9 +9,8 @@ import numpy as np
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.engine.threads import thread_count
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
-from localmethods.search.searcher import Searcher
-from localmethods.tables.frames import Table
-from localmethods.tables.schema import learn_schema
+from localmethods.search.plans import Plan, build_searcher
+from localmethods.tables.items import is_sparse, learn_rows, read_table
 from localmethods.tables.training import TrainingTable
 
 MOST_RESULTS = 2**32
@@ -19,7 +18,7 @@ MOST_RESULTS = 2**32
 
 
 class NeighborIndex:
-    """Exact search for the rows nearest to a query.
+    """Search for the rows nearest to a query, exact unless ``recall`` or ``epsilon`` is given.
 
     The index keeps its own copy of the data, and never scales it. Categories are at distance 0 or
     1. Among rows at the same distance, the lower row number comes first.
@@ -27,15 +26,22 @@ class NeighborIndex:
     Parameters
     ----------
     X : table of shape (n_rows, n_columns)
+        Or a sparse matrix; or for a function, a list of any objects, such as strings.
     metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "cosine", "hamming",
-        "haversine", "gower", "precomputed", or a function of two rows.
-    method : {"auto", "kd_tree", "scan"}, default="auto"
-        All give the same neighbours. "auto" tries a tree on a sample, and scans if that would have
-        to measure too many rows.
+        "haversine", "gower", "tangent", "precomputed", or a function of two rows.
+    method : {"auto", "kd_tree", "scan", "cover_tree", "lsh", "graph"}, default="auto"
+        "auto" tries a tree on a sample, and scans if that would have to measure too many rows.
+        "cover_tree" needs only the triangle inequality. The last two need a ``recall`` below 1.
+    recall : float, default=1.0
+        The share of the true neighbours that `query` must find on average. Below 1, the index
+        tunes itself for each k against exact answers. Distances are true ones all the same.
+    epsilon : float, default=0.0
+        For the cover tree: each distance from `query` may be this share more than the true one.
     metric_params : dict, optional
         ``p`` for "minkowski"; ``V`` or ``VI`` for "mahalanobis"; ``degrees`` and ``radius`` for
-        "haversine"; keyword arguments for a function.
+        "haversine"; ``shape``, ``shortlist`` and ``blur`` for "tangent"; keyword
+        arguments for a function.
     feature_weights : sequence or dict, optional
         Multiplies each column's term in the distance, as SciPy's ``w`` does.
     categorical : list, optional
@@ -47,6 +53,8 @@ class NeighborIndex:
     ----------
     method_ : str
         The method in use.
+    recall_ : float
+        `measured_recall` for ten neighbours.
 
     Examples
     --------
@@ -55,26 +63,32 @@ class NeighborIndex:
     (array([[1., 3.]]), array([[2, 1]]))
     """
 
+    _scale: str | None = None
+
     def __init__(
         self,
         X: Any,
         metric: MetricLike = "euclidean",
         method: str = "auto",
+        recall: float = 1.0,
         *,
+        epsilon: float = 0.0,
         metric_params: Mapping[str, Any] | None = None,
         feature_weights: Any = None,
         categorical: Any = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_jobs = n_jobs
-        table = Table(X)
+        plan, table = Plan(method, recall, epsilon).checked(), read_table(X, callable(metric))
         check_metric(metric, metric_params, table)
-        self._schema, cells = learn_schema(table, categorical)
+        self._schema, cells = learn_rows(table, categorical)
         training = TrainingTable(self._schema, cells, np.broadcast_to(1.0, len(cells)))
         weights = self._schema.per_column(feature_weights)
-        distance = fit_distance(training, metric, metric_params, weights, scale=None)
+        distance = fit_distance(training, metric, metric_params, weights, self._scale)
         points = distance.embed(cells)
-        self._searcher = Searcher(points, distance, method, thread_count(n_jobs), points is cells)
+        self._searcher = build_searcher(
+            points, distance, plan, thread_count(n_jobs), points is cells
+        )
         self.method_ = self._searcher.method
 
     def __len__(self) -> int:
@@ -82,6 +96,19 @@ class NeighborIndex:
 
     def __repr__(self) -> str:
         return f"<NeighborIndex of {len(self):,} rows, by {self.method_}>"
+
+    def measured_recall(self, k: int) -> float:
+        """Return the share of the true k nearest rows that was found for a sample of queries.
+
+        It is 1 for an exact search, and NaN under ``epsilon`` or a shortlist, which measure none.
+        """
+        check_k(k, len(self), "k")
+        return self._searcher.recall(int(k))
+
+    @property
+    def recall_(self) -> float:
+        """The measured recall of ten neighbours."""
+        return self.measured_recall(min(10, len(self)))
 
     def _points(self, Q: Any) -> FloatArray:
         return self._searcher.distance.embed(self._schema.encode(Q, "NeighborIndex"))
@@ -155,10 +182,11 @@ def pairwise_distances(
     >>> pairwise_distances([[1, "a"], [3, "b"], [5, "a"]], metric="gower")[0]
     array([0.  , 0.75, 0.5 ])
     """
+    is_opaque = callable(metric) or metric in ("precomputed", "tangent") or is_sparse(X)
     index = NeighborIndex(
         X,
         metric,
-        "kd_tree" if isinstance(metric, str) and metric != "precomputed" else "scan",
+        "scan" if is_opaque else "kd_tree",
         metric_params=metric_params,
         feature_weights=feature_weights,
         categorical=categorical,

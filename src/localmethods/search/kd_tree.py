@@ -19,6 +19,7 @@ from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.metrics import Numbers
 from localmethods.engine.threads import run_chunks
 from localmethods.engine.tree import Tiles, Tree, empty_path, locate, search
+from localmethods.search.interface import Index
 
 _SUBTREE_ROWS = 32_000
 _CELL_ROWS = 400
@@ -26,7 +27,7 @@ _TILE_BYTES = 2**19
 _ROOT = np.zeros(1, np.int64)
 
 
-class KDTree:
+class KDTree(Index):
     """A copy of the points, sorted into nested boxes.
 
     Parameters

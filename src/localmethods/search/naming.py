@@ -10,8 +10,11 @@ from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine import metrics
 from localmethods.search.distances import ColumnDistance, Distance, Gower
 from localmethods.search.embeddings import Cosine, Haversine, Mahalanobis
+from localmethods.search.sparse import SPARSE_METRICS, SparseDistance
 from localmethods.search.supplied import Function, Precomputed
+from localmethods.search.tangent import Tangent
 from localmethods.tables.frames import Table
+from localmethods.tables.items import Items, ItemSchema
 from localmethods.tables.schema import listed
 from localmethods.tables.training import TrainingTable
 
@@ -27,6 +30,7 @@ _SETTINGS = {
     "hamming": (),
     "haversine": ("degrees", "radius"),
     "gower": (),
+    "tangent": ("shape", "shortlist", "blur"),
     "precomputed": (),
 }
 POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
@@ -35,6 +39,11 @@ _LARGEST_POWER = 20
 
 def check_metric(metric: MetricLike, params: Mapping[str, Any] | None, table: Table) -> None:
     """Raise if the metric is unknown, or its settings are not its own."""
+    if isinstance(table, Items) and table.is_sparse and metric not in SPARSE_METRICS:
+        raise ValueError(
+            f"A sparse matrix takes the metrics {listed(SPARSE_METRICS)}; got {metric!r}. "
+            "For another, pass X.toarray()."
+        )
     if callable(metric):
         return
     if not isinstance(metric, str) or metric not in _SETTINGS:
@@ -64,6 +73,8 @@ def fit_distance(
     ``row_numbers`` says where the table's rows stood in the user's, if they have moved.
     """
     params = params or {}
+    if isinstance(table.schema, ItemSchema) and not callable(metric):
+        return SparseDistance(table.schema.shelf, metric)
     if callable(metric):
         return Function(table, metric, params, weights, scale)
     if metric == "gower":
@@ -91,6 +102,8 @@ def fit_distance(
         return Cosine(table, weights, scale)
     if (weights != 1).any():
         raise ValueError(f"metric={metric!r} takes no feature_weights.")
+    if metric == "tangent":
+        return Tangent(table, params)
     return Haversine(table, params) if metric == "haversine" else Precomputed(table, row_numbers)
 
 

@@ -8,6 +8,7 @@ LEADING = 16
 """Coordinates by which rows are ordered, and after which the filter first stops to look."""
 
 _LENGTHS = (32, 64, 96, 128, 160)
+_ROUGH = 64
 _SAMPLE_ROWS = 2048
 _PROBE_EVERY = 32
 _MEASURING_COST = 20.0
@@ -60,6 +61,20 @@ class Projection:
         """Return the points' coordinates, and their squared lengths before any were dropped."""
         centered, squares = self._centered(points)
         return centered if self._axes is None else centered @ self._axes, squares
+
+    def rough(self, points: FloatArray) -> FloatArray:
+        """Return the first coordinates in float32: good for finding neighbours, not for bounds."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            centered = points[:, self._used] - self._center.astype(points.dtype)
+            if self._axes is None:
+                return self.roughened(centered * self._factors.astype(points.dtype))
+            axes = self._axes[:, :_ROUGH] * self._factors[:, None]
+            return self.roughened(centered @ axes.astype(points.dtype))
+
+    def roughened(self, coordinates: FloatArray) -> FloatArray:
+        """Return what `rough` would, from the coordinates that `project` gave."""
+        kept = coordinates if self._axes is None else coordinates[:, :_ROUGH]
+        return np.fmin(np.fmax(kept, -_LIMIT), _LIMIT).astype(np.float32, copy=False)
 
     def leading(self, points: FloatArray) -> FloatArray:
         """Return rough leading coordinates, up to a shift: good for ordering, not for bounds."""

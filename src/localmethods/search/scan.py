@@ -8,7 +8,9 @@ from localmethods.arrays import FloatArray, IntArray, frozen, sorting, thinned
 from localmethods.engine.filtering import GROUP, PANEL, TILE, Probes, Sketches, scan, write_sketches
 from localmethods.engine.lanes import WIDTH
 from localmethods.engine.metrics import Metric, Numbers, Squares
+from localmethods.engine.offering import Meeting
 from localmethods.engine.threads import run_chunks, serial_blas
+from localmethods.search.interface import Index
 from localmethods.search.kd_tree import KDTree
 from localmethods.search.projection import LEADING, Projection
 
@@ -17,7 +19,7 @@ _BLOCK_CELLS = 2**17
 _MOST_GUIDE_ROWS = 2**17
 
 
-class Scan:
+class Scan(Index):
     """Euclidean search that measures only the rows which a lower bound cannot rule out.
 
     Parameters
@@ -34,7 +36,7 @@ class Scan:
 
     def __init__(self, points: FloatArray, factors: FloatArray, threads: int) -> None:
         with serial_blas():
-            self._projection = projection = Projection(points, factors)
+            self.projection = projection = Projection(points, factors)
             stages = [
                 end for end in _STAGES if projection.is_rotated and end < 0.8 * projection.length
             ]
@@ -52,23 +54,24 @@ class Scan:
                 write_sketches(*projection.project(members), self._stage_ends, panels[part])
 
             run_chunks(sketch, len(panels), threads, block, block)
-        self._sketches = Sketches(panels, self._stage_ends, rows, frozen(points), projection.unit)
+        self._sketches = Sketches(panels, self._stage_ends, rows, projection.unit)
+        self._points, self.needed = frozen(points), factors != 0
 
     def _arrange(self, points: FloatArray, block: int, threads: int) -> IntArray:
         """Sort the rows by a small tree on their leading coordinates, the *guide*.
 
         Whole panels then pass or fail together, and a query can meet its nearest rows first.
         """
-        sample = self._projection.leading(
+        sample = self.projection.leading(
             thinned(points, min(len(points) // 4 + 1, _MOST_GUIDE_ROWS))
         )
         self._guide_metric = Metric(Numbers(np.ones(sample.shape[1])), Squares())
         self._guide = KDTree(sample, self._guide_metric, threads)
-        homes = np.empty(len(points), np.int32)
+        homes: IntArray = np.empty(len(points), np.int32)
 
         def place(part: slice) -> None:
             homes[part] = self._guide.homes(
-                self._guide_metric, self._projection.leading(points[part]), cell=1
+                self._guide_metric, self.projection.leading(points[part]), cell=1
             )
 
         run_chunks(place, len(points), threads, block, block)
@@ -79,21 +82,28 @@ class Scan:
     def homes(self, metric: Any, queries: FloatArray) -> IntArray:
         """Return a position in the order of the rows that is near each query."""
         with serial_blas():
-            leading = self._projection.leading(queries)
+            leading = self.projection.leading(queries)
         return self._guide.homes(self._guide_metric, leading, cell=1)
 
     def search(self, metric: Any, rule: Any, queries: FloatArray, is_in_order: bool = True) -> int:
         """Apply the rule to the rows near each query, and return how many were measured."""
-        n_groups = -(-len(queries) // GROUP)
-        groups = np.zeros((n_groups, self._stage_ends[-1] + 1, GROUP), np.float32)
         with serial_blas():
-            write_sketches(*self._projection.project(queries), self._stage_ends, groups)
-        floors = np.full((n_groups, GROUP), np.nan, np.float32)
-        probes = Probes(
-            groups, queries, floors, is_in_order, np.empty(GROUP, np.int64), np.empty(WIDTH)
-        )
+            probes = self._probes(queries, *self.projection.project(queries), is_in_order)
         homes = self.homes(metric, queries[::GROUP])
         return scan(self._sketches, metric, rule, probes, self._visits(homes))
+
+    def _probes(
+        self,
+        queries: FloatArray,
+        coordinates: FloatArray,
+        squares: FloatArray,
+        is_in_order: bool = False,
+    ) -> Probes:
+        groups = np.zeros((-(-len(queries) // GROUP), self._stage_ends[-1] + 1, GROUP), np.float32)
+        write_sketches(coordinates, squares, self._stage_ends, groups)
+        members, hits = np.empty((2, GROUP), np.int64)
+        meeting = Meeting(self._points, queries, is_in_order, np.empty(WIDTH))
+        return Probes(groups, meeting, members, np.empty(GROUP, np.float32), hits)
 
     def _visits(self, homes: IntArray) -> IntArray:
         """Send each group to its own tile first, which brings its reach in, then all together."""

@@ -8,15 +8,16 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, sorting
 from localmethods.engine import rules
-from localmethods.engine.filtering import REORDERING
+from localmethods.engine.offering import REORDERING
 from localmethods.engine.threads import run_chunks
-from localmethods.search.choice import METHODS, can_filter, choose_method
+from localmethods.search.choice import can_filter, choose_method
+from localmethods.search.cover_tree import CoverTree
 from localmethods.search.distances import Distance
+from localmethods.search.interface import Index
 from localmethods.search.kd_tree import KDTree
 from localmethods.search.repeats import distinct_rows, repeats_often
 from localmethods.search.scan import Scan
-from localmethods.search.supplied import Exhaustive, Supplied
-from localmethods.tables.schema import listed
+from localmethods.search.supplied import Opaque
 
 BATCH_ENTRIES = 2**18
 """About the most neighbours, or cells of queries, that one thread holds at a time."""
@@ -44,10 +45,12 @@ class Searcher:
     ----------
     points : ndarray of shape (n_rows, n_columns)
     distance : Distance
-    method : {"auto", "kd_tree", "scan"}
+    method : {"auto", "kd_tree", "scan", "cover_tree"}
     threads : int
     is_borrowed : bool
         Whether the points are the user's own array, which may change later.
+    epsilon : float
+        For the cover tree.
     """
 
     def __init__(
@@ -57,42 +60,56 @@ class Searcher:
         method: str,
         threads: int,
         is_borrowed: bool = False,
+        epsilon: float = 0.0,
     ) -> None:
-        if not isinstance(method, str) or method not in METHODS:
-            raise ValueError(f"Unknown index method {method!r}. Use {listed(METHODS)}.")
-        self.distance = distance
-        self.n_rows, self._n_columns = len(points), int(points.shape[1])
-        self._index: KDTree | Scan | Exhaustive
-        if isinstance(distance, Supplied):
-            if method == "kd_tree":
-                raise ValueError(
-                    "A k-d tree cannot serve a function or precomputed distances. "
-                    "Use 'scan' or 'auto'."
-                )
-            self.method = "scan"
-            self._index = Exhaustive(points, distance)
-            return
-        self.method = choose_method(points, distance) if method == "auto" else method
-        if self.method == "scan" and can_filter(points, distance):
+        _check_method(method, distance)
+        if method == "auto":
+            method = "scan" if isinstance(distance, Opaque) else choose_method(points, distance)
+        is_filtered = method == "scan" and can_filter(points, distance)
+        if is_borrowed and (is_filtered or method == "cover_tree"):
+            points = points.copy()
+        index: Index
+        if method == "cover_tree":
+            index = CoverTree(points, distance, epsilon)
+        elif isinstance(distance, Opaque):
+            index = distance.own_index(points, threads)
+        elif is_filtered:
             assert distance.filter_factors is not None
-            self._points = points.copy() if is_borrowed else points
-            self._index = Scan(self._points, distance.filter_factors, threads)
+            index = Scan(points, distance.filter_factors, threads)
         else:
-            self._index = KDTree(points, distance.metric, threads, is_tiled=self.method == "scan")
+            index = KDTree(points, distance.metric, threads, is_tiled=method == "scan")
+        self._serve(points, distance, method, index)
+
+    def _serve(self, points: FloatArray, distance: Distance, method: str, index: Index) -> None:
+        self.distance, self.method, self._index = distance, method, index
+        self.n_rows, self._n_columns = len(points), int(points.shape[1])
+        if index.needed is not None:
+            self._points = points
+
+    def recall(self, k: int) -> float:
+        """Return the share of the true k nearest that is found, or NaN if that is not known."""
+        return 1.0 if self._index.is_exact else np.nan
 
     @cached_property
     def _unfiltered(self) -> KDTree:
         return KDTree(self._points, self.distance.metric, threads=1, is_tiled=True)
 
-    def _beyond_filter(self, queries: FloatArray) -> BoolArray | None:
-        """Return which queries lack a value that the scan's filter needs, if any do."""
-        if not isinstance(self._index, Scan) or is_finite(queries):
+    def _lacking(self, queries: FloatArray) -> BoolArray | None:
+        """Return which queries lack a value that the index needs, if any do."""
+        if self._index.needed is None or is_finite(queries):
             return None
-        lacking = np.isnan(queries) @ (self.distance.filter_factors != 0)
+        lacking = np.isnan(queries) @ self._index.needed
         return lacking if lacking.any() else None
 
+    def homes(self, queries: FloatArray) -> IntArray:
+        """Return a number for each query, such that queries are best answered in its order."""
+        homes = self._index.homes(self.distance.metric_for(queries), frozen(queries))
+        if (lacking := self._lacking(queries)) is not None:
+            homes[lacking] = self.n_rows
+        return homes
+
     def _search(self, rule: object, queries: FloatArray, is_in_order: bool = True) -> None:
-        index = self._index if self._beyond_filter(queries) is None else self._unfiltered
+        index = self._index if self._lacking(queries) is None else self._unfiltered
         arguments = self.distance.metric_for(queries), rule, frozen(queries)
         if isinstance(index, Scan):
             index.search(*arguments, is_in_order)
@@ -116,10 +133,8 @@ class Searcher:
         def run(part: slice) -> None:
             work(order[part], queries.take(order[part], axis=0).astype(np.float64, copy=False))
 
-        if isinstance(self._index, Exhaustive):
-            # The user's function may not be thread-safe.
-            width, threads = max(width, self.n_rows), 1
-        largest = max(1, BATCH_ENTRIES // max(width, self._n_columns))
+        threads = 1 if self._index.is_serial else threads
+        largest = max(1, BATCH_ENTRIES // max(width, self._n_columns, self._index.held))
         run_chunks(run, len(queries), threads, self._index.smallest_chunk, largest, label)
 
     def _locality_order(self, queries: FloatArray, threads: int) -> IntArray:
@@ -128,10 +143,7 @@ class Searcher:
         homes = np.empty(len(queries), np.int32)
 
         def locate(part: slice) -> None:
-            batch = frozen(queries[part].astype(np.float64, copy=False))
-            homes[part] = self._index.homes(self.distance.metric_for(batch), batch)
-            if (lacking := self._beyond_filter(batch)) is not None:
-                homes[part][lacking] = self.n_rows
+            homes[part] = self.homes(queries[part].astype(np.float64, copy=False))
 
         block = max(1, BATCH_ENTRIES // 8 // self._n_columns)
         run_chunks(locate, len(queries), threads, block, block)
@@ -226,6 +238,20 @@ class Searcher:
                 owners, rows, distances = owners[is_inside], rows[is_inside], distances[is_inside]
             yield part, _sorted_matches(owners, rows, distances, beyond)
             start = part.stop
+
+
+def _check_method(method: str, distance: Distance) -> None:
+    if isinstance(distance, Opaque):
+        if method == "kd_tree" or (method == "cover_tree" and not distance.is_metric):
+            others = "'cover_tree' or 'auto'" if distance.is_metric else "'auto'"
+            raise ValueError(
+                f"The method {method!r} cannot serve {distance.subject}. Use {others}."
+            )
+    elif method == "cover_tree" and not distance.is_metric:
+        raise ValueError(
+            "A cover tree needs the triangle inequality, which fails for Minkowski's p below 1 and "
+            "for a training table with gaps. Use the method 'auto'."
+        )
 
 
 def _sorted_matches(

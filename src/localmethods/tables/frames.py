@@ -165,7 +165,10 @@ class Table:
     def _read_frame(self, data: Any, role: str) -> Any:
         sparse = sys.modules.get("scipy.sparse")
         if sparse is not None and sparse.issparse(data):
-            raise TypeError(f"Sparse data is not supported. Pass {role}.toarray().")
+            raise TypeError(
+                "Sparse data is supported only by nearest-neighbour models that are fitted on it. "
+                f"Pass {role}.toarray()."
+            )
         frame = nw.from_native(data, allow_series=True, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()

@@ -8,6 +8,7 @@ import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, scattered
 from localmethods.tables.frames import Table
+from localmethods.tables.items import learn_rows
 from localmethods.tables.schema import Schema, complete_rows, learn_schema, refuse_empty
 from localmethods.tables.sites import Sites, find_sites
 from localmethods.tables.targets import Labels, Targets, counted_rows
@@ -179,7 +180,7 @@ def read_training(
     """
     refuse_empty(table)
     kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
-    schema, cells = learn_schema(table, categorical, kept)
+    schema, cells = learn_rows(table, categorical, kept)
     if drops_gaps and not is_finite(cells) and np.isnan(cells).any():
         is_complete = complete_rows(schema, cells, repeats)
         kept = np.flatnonzero(is_complete) if kept is None else kept[is_complete]

@@ -60,7 +60,7 @@ class Schema:
     def __init__(self, columns: list[Column], is_named: bool, library: Any) -> None:
         self.columns = columns
         self.names = [column.name for column in columns]
-        self.is_named, self.library = is_named, library
+        self.is_named, self.library, self.n_features = is_named, library, len(columns)
         kinds = [type(column) for column in columns]
         self.is_category = np.array([kind is Category for kind in kinds])
         self.is_scalable = np.array([kind not in (Category, Boolean) for kind in kinds])
@@ -151,12 +151,15 @@ class Schema:
                     f"{listed(absent)}. It has {listed(table.names) or 'none'}."
                 )
             return [position[name] for name in self.names]
-        if table.n_columns != len(self.columns):
+        self._check_width(table, owner)
+        return range(table.n_columns)
+
+    def _check_width(self, table: Table, owner: str) -> None:
+        if table.n_columns != self.n_features:
             raise ValueError(
                 f"X has {table.n_columns} features, but {owner} is expecting "
-                f"{len(self.columns)} features as input."
+                f"{self.n_features} features as input."
             )
-        return range(table.n_columns)
 
     def _report_unseen(self, cells: FloatArray, table: Table, positions: Sequence[int]) -> None:
         found = []

@@ -114,20 +114,20 @@ def _rank_levels(
     """Recode each column by a hash of the rows in which each level occurs (colour refinement)."""
     if not columns:
         return []
-    colors = _mix(ranks.astype(np.uint64))
+    colors = mix(ranks.astype(np.uint64))
     for values in numbers:
-        colors = _mix(colors + np.unique(values, return_inverse=True)[1].astype(np.uint64))
+        colors = mix(colors + np.unique(values, return_inverse=True)[1].astype(np.uint64))
     repeats = counts.astype(np.uint64)
     signatures = [np.zeros(codes.max() + 1, np.uint64) for codes in columns]
     for _ in range(_RANKING_ROUNDS):
         for codes, signature in zip(columns, signatures, strict=True):
             np.add.at(signature, codes, colors * repeats)
-            colors = _mix(colors + signature[codes])
+            colors = mix(colors + signature[codes])
     level_ranks = (np.argsort(np.argsort(s, kind="stable")).astype(np.int32) for s in signatures)
     return [rank[codes] for rank, codes in zip(level_ranks, columns, strict=True)]
 
 
-def _mix(values: AnyArray) -> AnyArray:
+def mix(values: AnyArray) -> AnyArray:
     """Scramble 64-bit integers in place."""
     for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9):
         values += np.uint64(1)

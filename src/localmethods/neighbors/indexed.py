@@ -1,0 +1,90 @@
+"""What every estimator on nearest neighbours does first: read a table and index its rows."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any
+
+from localmethods.arrays import FloatArray
+from localmethods.decisions.estimator import Estimator
+from localmethods.engine.threads import thread_count
+from localmethods.neighbors.column_weights import Lesson
+from localmethods.neighbors.finding import Finder
+from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
+from localmethods.search.naming import check_metric
+from localmethods.search.plans import read_plan
+from localmethods.search.sparse import SPARSE_METRICS
+from localmethods.tables.items import read_table
+from localmethods.tables.rows import Training, read_training
+from localmethods.tables.schema import listed
+from localmethods.tables.training import SCALES
+
+
+def check_choice(name: str, value: Any, allowed: Sequence[str | None]) -> None:
+    """Raise unless a setting is one of those allowed."""
+    if not (value is None or isinstance(value, str)) or value not in allowed:
+        raise ValueError(f"{name} must be one of {listed(allowed, 20)}; got {value!r}.")
+
+
+class Indexed(Estimator):
+    """From a table to points, and an index over them."""
+
+    metric: Any
+    metric_params: Any
+    scale: Any
+    categorical: Any
+    index: Any
+    n_jobs: Any
+    random_state: Any
+
+    _has_classes: bool
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.n_jobs)
+
+    def _seed(self) -> int:
+        seed = 0 if self.random_state is None else self.random_state
+        if not isinstance(seed, Integral) or int(seed) < 0:
+            raise ValueError(f"random_state must be a whole number, 0 or more; got {seed!r}.")
+        return int(seed)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, counts: Any, merges: bool) -> Training:
+        self._need_target(y)
+        check_choice("scale", self.scale, SCALES)
+        self._plan, table = read_plan(self.index), read_table(X, callable(self.metric))
+        check_metric(
+            "euclidean" if is_auto(self.metric) else self.metric, self.metric_params, table
+        )
+        training = read_training(
+            table,
+            y,
+            sample_weight,
+            counts,
+            self.categorical,
+            has_classes=self._has_classes,
+            merges=merges,
+            are_distances=self.metric == "precomputed",
+        )
+        self._rows = training.rows
+        return training
+
+    def _spaces(self, lesson: Callable[[], Lesson] | None = None, seed: int = 0) -> list[Space]:
+        given = Geometry._make(getattr(self, name, "auto") for name in Geometry._fields)
+        return candidate_spaces(self._rows, given, lesson, self._plan, seed, self._threads)
+
+    def _move_to(self, space: Space) -> None:
+        self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
+        self._ranking = space.ranking
+        self._finder = Finder(self._rows, space.distance, self._plan, self._threads)
+
+    def _encode(self, X: Any) -> FloatArray:
+        self._check_fitted()
+        return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        is_precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
+        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed
+        tags.input_tags.allow_nan = not is_precomputed
+        tags.input_tags.sparse = self.metric in ("auto", *SPARSE_METRICS)
+        return tags
