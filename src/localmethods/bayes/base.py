@@ -1,14 +1,15 @@
 """What both Bayes classifiers do alike: from each class's log density to a decision."""
 
+import warnings
 from abc import ABCMeta, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from localmethods.decisions.calibration import compare
 from localmethods.decisions.classes import ClassTarget
 from localmethods.decisions.estimator import Estimator
@@ -21,6 +22,9 @@ from localmethods.tables.schema import listed, warn
 _LEAST_IN_SAMPLE = 0.25
 """A class is sampled as if it had at least this part of an even share of the rows."""
 _SCORED_ROWS = 2000
+_ROWS_PER_COLUMN = 50
+"""With fewer, tuning flatters the leave-one-out scores, so they come from folds instead."""
+_FOLDS = 5
 
 
 class Trial(NamedTuple):
@@ -42,6 +46,7 @@ def log_shares(logs: FloatArray) -> FloatArray:
 class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
     """Arrays have the classes along their first axis until they are handed to the user."""
 
+    bandwidth: Any
     priors: Any
     loss: Any
     categorical: Any
@@ -141,6 +146,37 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
             weights / totals[codes[drawn]] * np.maximum(self.priors_, 1e-12)[codes[drawn]],
         )
 
+    @property
+    def _is_tuned(self) -> bool:
+        return isinstance(self.bandwidth, str) and self.bandwidth == "auto"
+
+    def _label_columns(self) -> BoolArray:
+        """Return which columns are only the same or different."""
+        return ~self._rows.table.schema.is_scalable
+
+    def _held_out(self, trial: Trial) -> FloatArray:
+        """Return these rows' log probabilities from models that were tuned without their fold."""
+        rows, codes = self._rows, self._target.codes
+        order = np.argsort(trial.codes * np.int64(len(rows)) + trial.rows, kind="stable")
+        folds = np.argsort(order) % _FOLDS
+        cells, logs = (
+            rows.cells_of(np.arange(len(rows))),
+            np.empty((len(self.classes_), len(folds))),
+        )
+        twin = clone(self).set_params(
+            priors=self.priors_, loss="zero_one", categorical=np.flatnonzero(self._label_columns())
+        )
+        for fold in np.unique(folds):
+            held = trial.rows[folds == fold]
+            counts = rows.counts - np.bincount(held, minlength=len(rows))
+            if self._has_copies:
+                counts[np.isin(rows.sites_of(np.arange(len(rows))), rows.sites_of(held))] = 0
+            counts = np.where(np.bincount(codes, counts)[codes] > 0, counts, rows.counts)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                twin.fit(cells, codes, rows.weights, counts)
+                logs[:, folds == fold] = twin._log_probabilities(cells[held])
+        return logs
+
     def _log_loss(self, trial: Trial, logs: FloatArray) -> float:
         """Return the mean surprise at the true classes, which one hopeless row cannot decide."""
         own = log_shares(logs + self._log_priors)[trial.codes, np.arange(len(trial.codes))]
@@ -186,11 +222,17 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
 
     @property
     def loo_scores_(self) -> dict[str, Any]:
-        """Leave-one-out accuracy and log loss, each beside that of ignoring every column."""
+        """Leave-one-out accuracy and log loss, each beside that of ignoring every column.
+
+        With "auto" and under 50 rows for each numeric column, they come from five folds.
+        """
 
         def score() -> dict[str, Any]:
             trial, target = self._trial(_SCORED_ROWS), self._target
-            shares = np.exp(self._posterior(self._left_out(trial)))
+            n_columns = np.count_nonzero(~self._label_columns())
+            is_flattered = self._is_tuned and 1 < n_columns > self._rows.total / _ROWS_PER_COLUMN
+            logs = self._held_out(trial) if is_flattered else self._posterior(self._left_out(trial))
+            shares = np.exp(logs)
             both = shares, np.broadcast_to(self.priors_[:, None], shares.shape)
             hits = [self._decide(each) == trial.codes for each in both]
             losses = [target.log_losses(trial.codes, each) for each in both]

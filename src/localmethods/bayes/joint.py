@@ -1,6 +1,7 @@
 """`KernelDensityClassifier`."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from localmethods.bandwidth.matrix import normal_factor
 from localmethods.bandwidth.searching import least_along, least_by_coordinates
 from localmethods.bandwidth.selection import METHODS, select
 from localmethods.bayes.base import BayesClassifier, Trial
+from localmethods.bayes.filling import fill_gaps
 from localmethods.bayes.members import ClassDensity
 from localmethods.density.settings import is_method, read_bandwidth
 from localmethods.engine.threads import serial_blas
@@ -26,13 +28,15 @@ _MOST_TRIES = 300
 _PULL = 0.25
 """The cost, in one row's log loss, of moving a column's log bandwidth 1 from the others'."""
 _SINGULAR = 1e-6
+_TAILS = 2.0
+_MOSTLY_COMPLETE = 0.9
 
 
 class KernelDensityClassifier(BayesClassifier):
     """Bayes's rule, with a joint kernel density for each class.
 
     Categories take Aitchison and Aitken's kernel. A column that a query lacks is left out for it. A
-    gap in a training row is filled with its class's mean, or commonest category.
+    gap in a training row is filled with a draw from its class's spread of values.
 
     Parameters
     ----------
@@ -64,6 +68,8 @@ class KernelDensityClassifier(BayesClassifier):
 
     bandwidth: Any
     kernel: KernelLike
+    _ratios: FloatArray
+    _matrices: list[FloatArray]
 
     def __init__(
         self,
@@ -92,11 +98,12 @@ class KernelDensityClassifier(BayesClassifier):
         self._members: list[IntArray] = [
             np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))
         ]
-        self._points = self._filled(
-            self._rows.cells_of(np.arange(len(self._rows)))[:, self._columns].astype(np.float64)
-        )
+        cells = self._rows.cells_of(np.arange(len(self._rows)))
+        self._points = cells[:, self._columns].astype(np.float64)
+        fill_gaps(self._points, self._n_numbers, self._rows, self._target.codes)
         self.bandwidth_ = np.full((len(self.classes_), len(spans)), np.nan)
         if not len(self._columns):
+            self._matrices, self._ratios = [], np.empty(0)
             return
         trial = self._trial(
             int(np.clip(math.sqrt(_PAIR_BUDGET / (len(self._columns) + 12)), 300, 2000))
@@ -112,26 +119,6 @@ class KernelDensityClassifier(BayesClassifier):
         self._densities = self._class_densities(self._matrices, np.ones(len(self._columns), bool))
         for row, density in zip(self.bandwidth_, self._densities, strict=True):
             row[self._columns] = density.sums.spread.widths * self._stretch(self._ratios)
-
-    def _filled(self, points: FloatArray) -> FloatArray:
-        for column in np.flatnonzero(np.isnan(points).any(axis=0)):
-            values, is_known = points[:, column], ~np.isnan(points[:, column])
-            for members in self._members:
-                known = (
-                    members[is_known[members]]
-                    if is_known[members].any()
-                    else np.flatnonzero(is_known)
-                )
-                masses = self._rows.masses[known]
-                if column < self._n_numbers:
-                    usual = np.average(values[known], weights=masses)
-                else:
-                    totals = np.bincount(values[known].astype(np.intp), masses)[
-                        values[known].astype(np.intp)
-                    ]
-                    usual = values[known[totals.round(9).argmax()]]
-                values[members[~is_known[members]]] = usual
-        return points
 
     def _stretch(self, ratios: FloatArray) -> FloatArray:
         return np.append(np.ones(self._n_numbers), ratios)
@@ -167,11 +154,22 @@ class KernelDensityClassifier(BayesClassifier):
             )
         return densities
 
+    def _as_given(self, trial: Trial) -> FloatArray:
+        return self._rows.cells_of(trial.rows)[:, self._columns].astype(np.float64)
+
+    def _is_mostly_complete(self, trial: Trial) -> bool:
+        return bool(np.isnan(self._as_given(trial)).any(axis=1).mean() <= 1 - _MOSTLY_COMPLETE)
+
     def _pooled(self, trial: Trial) -> tuple[FloatArray, FloatArray]:
         """Return each numeric column's spread within the classes, and the rows' residuals in it."""
-        sds = self._rows.table.moments.sd[self._columns[: self._n_numbers]]
         points = self._points[trial.rows, : self._n_numbers]
-        scores = (points - points[0]) / sds
+        low, high = np.quantile(points, [0.1, 0.9], axis=0)
+        # An outlier would widen every kernel that is tried.
+        room = np.where(high > low, _TAILS * (high - low), np.inf)
+        points = points.clip(low - room, high + room) - low
+        sds = self._rows.table.moments.sd[self._columns[: self._n_numbers]]
+        sds = np.where(high > low, sds * (points / sds).std(axis=0), sds)
+        scores = points / sds
         for code in np.unique(trial.codes):
             own = trial.codes == code
             scores[own] -= np.average(scores[own], axis=0, weights=trial.weights[own])
@@ -185,7 +183,8 @@ class KernelDensityClassifier(BayesClassifier):
         widths = sds * normal_factor(n_numbers, len(trial.rows) / n_classes)
         loss, stretch = self._tuned(trial, [widths] * n_classes, tunes_numbers=True)
         best, ratios = widths * stretch[:n_numbers], stretch[n_numbers:]
-        if self._kernel.is_gaussian and 1 < n_numbers <= min(len(scores) / 5, 200):
+        is_tiltable = self._kernel.is_gaussian and self._is_mostly_complete(trial)
+        if is_tiltable and 1 < n_numbers <= min(len(scores) / 5, 200):
             # Tilting the kernel as the classes are tilted helps where columns are correlated.
             correlations = (scores.T * trial.weights) @ scores
             correlations += np.eye(n_numbers) * (
@@ -212,7 +211,14 @@ class KernelDensityClassifier(BayesClassifier):
         if is_number.all() and not tunes_numbers:
             return 0.0, np.ones(len(is_number))
         densities = self._class_densities(matrices, is_number | True, trial)
-        queries, names = self._points[trial.rows], np.arange(len(trial.rows))
+        queries, names = self._as_given(trial), np.arange(len(trial.rows))
+        # A filled value tells its row's class, so no row is scored with one.
+        if self._is_mostly_complete(trial) or matrices[0].ndim == 2:
+            is_complete = ~np.isnan(queries).any(axis=1)
+            queries, trial = (
+                self._points[trial.rows],
+                trial._replace(weights=trial.weights * is_complete),
+            )
         lows = np.where(is_number, -4.0 * tunes_numbers, -10.0)
         highs = np.where(is_number, 4.0 * tunes_numbers, 0.0)
 
@@ -246,9 +252,11 @@ class KernelDensityClassifier(BayesClassifier):
             return [np.empty(0)] * len(self._members)
         if is_method(self.bandwidth):
             return [self._selected(members) for members in self._members]
-        scalable = np.flatnonzero(schema.is_scalable)
+        scalable, stated = np.flatnonzero(schema.is_scalable), self.bandwidth
+        if isinstance(stated, list | tuple | np.ndarray) and np.shape(stated) == spans.shape:
+            stated = [stated[at] if spans[at] else 1.0 for at in scalable]
         given, kept = (
-            read_bandwidth(self.bandwidth, schema.of(scalable.tolist()), spans[scalable]),
+            read_bandwidth(stated, schema.of(scalable.tolist()), spans[scalable]),
             spans[scalable] > 0,
         )
         Spread(self._kernel, given)
@@ -280,40 +288,35 @@ class KernelDensityClassifier(BayesClassifier):
         labels[labels == UNSEEN] = np.nan
         return points
 
-    def _log_densities(self, cells: FloatArray) -> FloatArray:
-        logs, points = np.zeros((len(self.classes_), len(cells))), self._queries(cells)
-        if not points.shape[1]:
-            return logs
-        stretch = self._stretch(self._ratios)
-        if all(matrix.ndim == 1 for matrix in self._matrices) or not np.isnan(points).any():
-            return np.array([each.logpdf(points, stretch) for each in self._densities])
-        patterns, which = np.unique(~np.isnan(points), axis=0, return_inverse=True)
+    def _by_gaps(
+        self, points: FloatArray, ask: Callable[..., FloatArray], trial: Trial | None = None
+    ) -> FloatArray:
+        """Return ``ask(density, some, their points, stretch)`` for each class, without the gaps."""
+        logs, stretch = np.zeros((len(self.classes_), len(points))), self._stretch(self._ratios)
+        patterns, which = np.ones((1, points.shape[1]), bool), np.zeros(len(points), np.intp)
+        # A kernel that is not tilted leaves out a missing column by itself.
+        if any(matrix.ndim == 2 for matrix in self._matrices) and np.isnan(points).any():
+            patterns, which = np.unique(~np.isnan(points), axis=0, return_inverse=True)
         for at, is_kept in enumerate(patterns):
             if is_kept.any():
                 some = np.flatnonzero(which.ravel() == at)
                 densities = (
                     self._densities
-                    if is_kept.all()
-                    else self._class_densities(self._matrices, is_kept)
+                    if is_kept.all() and trial is None
+                    else self._class_densities(self._matrices, is_kept, trial)
                 )
-                logs[:, some] = [
-                    each.logpdf(points[some][:, is_kept], stretch[is_kept]) for each in densities
-                ]
+                asked = points[some][:, is_kept], stretch[is_kept]
+                logs[:, some] = [ask(each, some, *asked) for each in densities]
         return logs
 
+    def _log_densities(self, cells: FloatArray) -> FloatArray:
+        return self._by_gaps(self._queries(cells), lambda each, _, *asked: each.logpdf(*asked))
+
     def _left_out(self, trial: Trial) -> FloatArray:
-        if not len(self._columns):
-            return np.zeros((len(self.classes_), len(trial.rows)))
         is_sampled = self._has_copies or self._rows.total > len(self._rows)
-        densities = (
-            self._class_densities(self._matrices, self._columns >= 0, trial)
-            if is_sampled
-            else self._densities
-        )
         names = np.arange(len(trial.rows)) if is_sampled else trial.rows
-        return np.array(
-            [
-                each.without(self._points[trial.rows], names, self._stretch(self._ratios))
-                for each in densities
-            ]
+        return self._by_gaps(
+            self._as_given(trial),
+            lambda each, some, points, stretch: each.without(points, names[some], stretch),
+            trial if is_sampled else None,
         )

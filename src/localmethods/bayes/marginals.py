@@ -58,9 +58,9 @@ class Marginal(ABC):
     def logpdf(self, values: FloatArray) -> FloatArray:
         """Return the logs, up to a constant for each value."""
 
+    @abstractmethod
     def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
         """Return `logpdf` at training rows of these classes and weights, each left out."""
-        return self.logpdf(values)
 
 
 class Frequencies(Marginal):
@@ -114,11 +114,24 @@ class Normals(Marginal):
         self.sds = np.where(sds > 1e-12 * overall_sd, sds, overall_sd * pooled / np.sqrt(sizes))
 
     def logpdf(self, values: FloatArray) -> FloatArray:
-        with np.errstate(over="ignore"):
-            return np.asarray(
-                -0.5 * np.square((values - self.means[:, None]) / self.sds[:, None])
-                - np.log(self.sds)[:, None]
-            )
+        return _normal_logs(values, self.means[:, None], self.sds[:, None])
+
+    def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
+        logs, totals, sds = self.logpdf(values), self._totals[codes], self.sds[codes]
+        rest, scores = np.maximum(totals - weights, 1e-9), (values - self.means[codes]) / sds
+        squares = totals - 1 - weights * totals / rest * scores**2
+        # As in fitting, the rows that remain may have no spread of their own.
+        own = np.flatnonzero((rest > 1.5) & (squares > 1e-9 * totals))
+        means = (self.means[codes] - weights / rest * scores * sds)[own]
+        logs[codes[own], own] = _normal_logs(
+            values[own], means, sds[own] * np.sqrt(squares[own] / (rest[own] - 1))
+        )
+        return logs
+
+
+def _normal_logs(values: FloatArray, means: FloatArray, sds: FloatArray) -> FloatArray:
+    with np.errstate(over="ignore"):
+        return np.asarray(-0.5 * np.square((values - means) / sds) - np.log(sds))
 
 
 class Kernels(Marginal):

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray
+from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.bandwidth.bins import edges_by_rule
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.selection import METHODS, select
 from localmethods.bayes.base import BayesClassifier, Trial
 from localmethods.bayes.marginals import Frequencies, Kernels, Known, Marginal, Normals
-from localmethods.bayes.widths import classifying_widths
+from localmethods.bayes.widths import classifying_widths, tempered
 from localmethods.decisions.explanation import free_name
 from localmethods.density.settings import by_column, is_method, read_length
 from localmethods.engine.threads import run_chunks
@@ -84,6 +84,14 @@ class NaiveBayes(BayesClassifier):
         n_jobs: int | None = -1,
     ) -> None:
         self._keep(locals())
+
+    @property
+    def _is_tuned(self) -> bool:
+        return self.marginal == "kernel" and super()._is_tuned
+
+    def _label_columns(self) -> BoolArray:
+        schema = self._rows.table.schema
+        return np.asarray(~schema.is_scalable | [isinstance(c, Category) for c in schema.columns])
 
     def _check_settings(self) -> None:
         if self.marginal not in MARGINALS:
@@ -186,6 +194,8 @@ class NaiveBayes(BayesClassifier):
             logs = np.zeros((len(self.classes_), len(values)))
             if is_known.any():
                 logs[:, is_known] = self._marginals[at].logpdf(values[is_known])
+        if self._is_tuned and isinstance(self._marginals[at], Kernels):
+            return tempered(logs)
         if logs.min() < -1e3:
             # What all classes share would drown the other columns in rounding.
             peaks = logs.max(axis=0)
@@ -215,6 +225,8 @@ class NaiveBayes(BayesClassifier):
             known: IntArray = np.flatnonzero(~np.isnan(cells[:, at]))
             if len(known):
                 logs = marginal.without(cells[known, at], trial.codes[known], weights[known])
+                if self._is_tuned and isinstance(marginal, Kernels):
+                    logs = tempered(logs)
                 totals[:, known] += np.where(logs.max(axis=0) > -np.inf, logs, 0.0)
         return totals
 

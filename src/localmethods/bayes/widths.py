@@ -24,8 +24,23 @@ _OWN = np.array([0.5, 1, 1, 1, 1, 1, 1])
 _SHARED = np.array([0, 0, 0.25, 0.5, 1, 2, 8])
 """Each candidate is so many of the class's own bandwidth, and so many of the column's spread."""
 _TEXTBOOK = 1
+_SURE = 8.0
 _GAIN = 2.0
 """What a column must save, in one row's log loss, to differ from the others."""
+
+
+def tempered(logs: FloatArray) -> FloatArray:
+    """Return one column's log densities less the highest, with great odds on a log scale again.
+
+    A kernel's tail says little about values that a class has not shown, and must not let one
+    outlier outweigh every other column. The classes keep their order.
+    """
+    peaks = logs.max(axis=0)
+    logs = np.subtract(logs, peaks, out=np.zeros(logs.shape), where=peaks > -np.inf)
+    if logs.min() < -_SURE:
+        is_far = logs < -_SURE
+        logs[is_far] = -_SURE - np.log1p(-_SURE - logs[is_far])
+    return np.asarray(logs)
 
 
 class _Column:
@@ -64,10 +79,7 @@ class _Column:
                     np.tile(values[known], len(_OWN))[:, None], np.tile(known, len(_OWN)), stretch
                 )
                 self.evidence[:, code, known] = logs.reshape(len(_OWN), -1)
-        peaks = self.evidence.max(axis=1, keepdims=True)
-        self.evidence = np.subtract(
-            self.evidence, peaks, out=np.zeros(self.evidence.shape), where=peaks > -np.inf
-        ).clip(-1e6)
+        self.evidence = tempered(self.evidence.swapaxes(0, 1)).swapaxes(0, 1).clip(-1e6)
 
     def _own_width(self, points: FloatArray, masses: FloatArray) -> float:
         """Return Silverman's bandwidth, steadied by the column's spread if the rows are few."""

@@ -49,8 +49,8 @@ def parse_dates(cells: pl.Series) -> dict[str, pl.Series]:
 
 def _day(order: str) -> pl.Expr:
     first, second, third = pl.col("first"), pl.col("second"), pl.col("third")
-    # Two-digit years turn at 69, as in POSIX.
-    century = pl.when(third < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    # Two-digit years run from 1950 to 2049, as in Windows.
+    century = pl.when(third < "50").then(pl.lit("20")).otherwise(pl.lit("19"))
     year = pl.when(third.str.len_bytes() == 2).then(century + third).otherwise(third)
     year_first = pl.when(first.str.contains(r"^\d{4}")).then(first + " " + second + " " + third)
     year_last = pl.when(year.str.len_bytes() == 4, ~first.str.contains(r"^\d{4}")).then(

@@ -103,7 +103,11 @@ def _bandwidths(features: Any, model: Any) -> list[list[str]]:
         lines.append(
             [
                 f"  {column.name}",
-                " to ".join(texts) + " for other levels" * is_label if texts else "none",
+                " to ".join(texts) + " for other levels" * is_label
+                if texts
+                else "its shares"
+                if is_label
+                else "none",
             ]
         )
     rest = features.width - _MOST_COLUMNS

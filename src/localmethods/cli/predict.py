@@ -71,5 +71,9 @@ def _classes(model: Any, rows: Any) -> dict[str, Any]:
 
 
 def _numbers(model: Any, rows: Any, level: float) -> dict[str, Any]:
+    from localmethods.cli.terminal import counted, note
+
     lower, upper = model.predict_interval(rows, level).T
+    if (blank := int((lower != lower).sum())) and not hasattr(model, "kneighbors"):
+        note(f"No prediction for {counted(blank, 'row')} with a gap. --method knn allows gaps.")
     return {"prediction": model.predict(rows), "lower": lower, "upper": upper}

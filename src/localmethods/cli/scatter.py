@@ -62,7 +62,7 @@ def _figures(found: Curves, group: Group) -> dict[str, str]:
         )
     figures |= dict(smoothness(model))
     model_error, baseline = (rulers.quantity(each, False) for each in errors.values())
-    return figures | {"error (of the mean)": f"{model_error} ({baseline})"}
+    return figures | {"RMS error (baseline)": f"{model_error} ({baseline})"}
 
 
 def _y_range(

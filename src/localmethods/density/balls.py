@@ -43,7 +43,7 @@ class Balls:
     def __init__(
         self, rows: Distinct, points: FloatArray, distance: Distance, threads: int
     ) -> None:
-        self._searcher, self._threads = Searcher(points, distance, "auto", threads), threads
+        self.searcher, self._threads = Searcher(points, distance, "auto", threads), threads
         self._counts, self._masses = rows.counts, rows.masses
 
     def around(self, queries: FloatArray, k: int, spreads_copies: bool) -> Ball:
@@ -52,11 +52,11 @@ class Balls:
         With ``spreads_copies``, a ball goes at least halfway from the nearest point to the next,
         and has all the weight of a point that fills it alone.
         """
-        listed = min(k + 1, self._searcher.n_rows)
+        listed = min(k + 1, self.searcher.n_rows)
         result = Ball(np.empty(len(queries)), np.empty(len(queries)))
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances, sites = self._searcher.nearest(batch, listed)
+            distances, sites = self.searcher.nearest(batch, listed)
             counts, masses = self._counts[sites], self._masses[sites]
             last = (np.cumsum(counts, axis=1) >= k).argmax(axis=1)
             radii = distances[np.arange(len(batch)), last, None]
@@ -71,5 +71,5 @@ class Balls:
                 held = np.where(is_alone, np.vecdot(masses, is_tied) / is_tied.sum(axis=1), held)
             result.radii[positions], result.masses[positions] = radii, held
 
-        self._searcher.for_each_batch(queries, answer, max(4 * listed, 128), self._threads)
+        self.searcher.for_each_batch(queries, answer, max(4 * listed, 128), self._threads)
         return result

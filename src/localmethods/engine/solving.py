@@ -15,12 +15,12 @@ _OFF_THE_SPAN = 1e-8
 
 
 class Layout(NamedTuple):
-    """As in `localmethods.sums.powers.Powers`, with a cap for each target."""
+    """As in `localmethods.sums.powers.Powers`, with the cap on the variance."""
 
     gram: IntArray
     products: IntArray
     degrees: IntArray
-    caps: FloatArray
+    cap: float
 
 
 @inlined
@@ -51,7 +51,7 @@ def _factor(layout: Layout, means: FloatArray, work: FloatArray) -> None:
 
 @inlined
 def _write_shares(
-    layout: Layout, means: FloatArray, work: FloatArray, lone: float, cap: float, shares: FloatArray
+    layout: Layout, means: FloatArray, work: FloatArray, lone: float, shares: FloatArray
 ) -> None:
     last, variance = len(work) - 1, 0.0
     for j in range(len(layout.degrees)):
@@ -61,7 +61,7 @@ def _write_shares(
             means, layout.gram[j, j]
         ):
             variance = 1e300
-        shares[layout.degrees[j]] = min(max(2.0 - variance / cap, 0.0), 1.0) if j else 1.0
+        shares[layout.degrees[j]] = min(max(2.0 - variance / layout.cap, 0.0), 1.0) if j else 1.0
 
 
 @compiled
@@ -82,9 +82,8 @@ def solve_locally(
     n_terms, n_targets = layout.products.shape
     for query in range(len(means)):
         _factor(layout, means[query], work)
+        _write_shares(layout, means[query], work, lone[query], shares)
         for side in range(n_targets + 1):
-            if side < n_targets:
-                _write_shares(layout, means[query], work, lone[query], layout.caps[side], shares)
             for j in range(n_terms - 1, -1, -1):
                 value = work[n_terms + side, j] * shares[layout.degrees[j]]
                 for k in range(j + 1, n_terms):

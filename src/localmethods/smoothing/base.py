@@ -6,25 +6,27 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import stdtrit
 from sklearn.base import RegressorMixin
 
-from localmethods.arrays import BoolArray, FloatArray, is_finite
+from localmethods.arrays import BoolArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.calibration import check_level, check_quantiles, compare
 from localmethods.decisions.estimator import Estimator
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
+from localmethods.smoothing.bands import Bands, Residuals
 from localmethods.smoothing.listing import Listing
-from localmethods.smoothing.noise import Noise
 from localmethods.smoothing.remoteness import Remoteness
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
-from localmethods.tables.rows import Rows, Sample, read_training
+from localmethods.tables.rows import Rows, read_training
 from localmethods.tables.schema import Schema, warn
 
 _RESIDUAL_ROWS = 4000
 _TRACE_SITES = 5000
+_EXACT_SITES = 1000
+_FLATTERY = 4.0
+"""In rows: how much each tuned setting after the first lowers the leave-one-out squares."""
 
 
 class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
@@ -33,14 +35,16 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
     n_jobs: Any
     _loss: Loss | None = None
     _largest_error = np.inf
+    _n_tuned = 0
+    """How many settings were chosen from the rows."""
 
     @abstractmethod
     def _fit_curve(self, sites: Sites) -> Curve:
         """Check the settings, choose those left open, and return the curve."""
 
     @abstractmethod
-    def _sharper_curve(self) -> Curve:
-        """Return a curve that smooths so little that its bias is small beside its noise."""
+    def _sharper_curve(self, share: float) -> Curve:
+        """Return a curve that smooths over about this share of the rows that the fit does."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -200,32 +204,36 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """Return the curve before any robust reweighting."""
         return self._curve
 
-    def _residuals(self) -> tuple[Sample, FloatArray, FloatArray, FloatArray]:
-        """Return some rows, their points, their residuals, and 1 less each one's leverage."""
+    def _left_out(self, rows: IntArray) -> tuple[FloatArray, FloatArray]:
+        """Return some rows' leave-one-out errors, and the variance of each over the noise's."""
+        sites, targets = self._curve.sites, self._standardized(rows)
+        distinct, back = np.unique(at := self._rows.sites_of(rows), return_inverse=True)
+        values, leverage, _ = (each[back] for each in self._curve.at(sites.points[distinct]))
+        damping = sites.masses[at] / self._plain_curve().sites.masses[at]
+        rest = np.fmax(1 - leverage * sites.units[at] * damping, 1e-12)
+        errors = (targets - values) / rest[:, None]
+        # The curve passes through a row that has no other in reach. The nearest predicts it.
+        least = 1e-9 if len(sites) <= _EXACT_SITES else 1e-6
+        if len(alone := np.flatnonzero(rest < least)) and len(sites) > 1:
+            errors[alone] = targets[alone] - sites.means[self._remoteness().beside(at[alone])]
+        worst = 1.25 * np.ptp(targets, axis=0)
+        return errors.clip(-worst, worst), np.minimum(1 / rest, 2.0)
 
-        def find() -> tuple[Sample, FloatArray, FloatArray, FloatArray]:
-            sample, sites = (
-                self._rows.sample(_RESIDUAL_ROWS).singly(self._rows, self._has_copies),
-                self._curve.sites,
-            )
-            rows = sample.rows
-            at = self._rows.sites_of(rows)
-            values, leverage, _ = self._curve.at(sites.points[at])
-            rest, residuals = 1 - leverage * sites.units[at], self._standardized(rows) - values
-            # The curve passes through a row that has no other in reach, which tells nothing.
-            is_alone = ~(rest > 1e-6)
-            rest[is_alone], residuals[is_alone] = 1.0, self._standardized(rows[is_alone])
-            return sample, sites.points[at], residuals, rest
+    def _residuals(self) -> Residuals:
+        def find() -> Residuals:
+            sample = self._rows.sample(_RESIDUAL_ROWS).singly(self._rows, self._has_copies)
+            sites, (errors, inflation) = self._curve.sites, self._left_out(sample.rows)
+            flattery = 1 + _FLATTERY * max(self._n_tuned - 1, 0) / sites.size
+            points = sites.points[self._rows.sites_of(sample.rows)]
+            return Residuals(sample, points, errors, inflation / flattery)
 
         return self._once("residuals", find)
 
     @property
     def loo_scores_(self) -> Any:
-        """Leave-one-out root mean square and mean absolute error, each beside that of the mean."""
-        sample, _, residuals, rest = self._residuals()
-        errors = (
-            np.stack([residuals / rest[:, None], self._standardized(sample.rows)]) * self._spread
-        )
+        """The mean curve's leave-one-out errors, each beside that of the overall mean."""
+        sample, _, own, _ = self._residuals()
+        errors = np.stack([own, self._standardized(sample.rows)]) * self._spread
         scores = [
             {
                 "rmse": compare(each**2, sample.masses, np.sqrt),
@@ -235,48 +243,22 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         ]
         return scores[0] if self._is_flat else scores
 
-    def _noises(self) -> list[Noise]:
-        def learn() -> list[Noise]:
-            sample, points, residuals, rest = self._residuals()
-            sites = self._curve.sites
-            shape = np.minimum(
-                self._curve.lengths()[: sites.n_numbers] / (sites.spans + 1e-300), 1.0
+    def _bands(self) -> Bands:
+        def learn() -> Bands:
+            return Bands(
+                self._curve,
+                self._sharper_curve,
+                self._residuals(),
+                self._remoteness(),
+                self._largest_error,
+                self._threads,
             )
-            shape = np.sqrt(shape / shape.min(initial=1.0))
-            is_told = rest < 1 if (rest < 1).sum() > 2 else rest > 0
-            told = Sample._make(each[is_told] for each in sample)
-            return [
-                Noise(
-                    points[is_told],
-                    errors[is_told],
-                    told,
-                    shape,
-                    self._largest_error,
-                    self._threads,
-                )
-                for errors in (residuals / np.sqrt(rest)[:, None]).T
-            ]
 
-        return self._once("noises", learn)
+        return self._once("bands", learn)
 
     def _remoteness(self) -> Remoteness:
         return self._once(
             "remoteness", lambda: Remoteness(self._rows, self._columns, self._curve, self._threads)
-        )
-
-    def _variances(self, curve: Curve, points: FloatArray) -> tuple[FloatArray, ...]:
-        """Return a curve, its variance over the noise's, that, its freedom, and any doubt."""
-        values, _, share = curve.at(points)
-        share *= curve.sharpness + (1 - curve.sharpness) * np.minimum(share, 1.0)
-        variances, freedoms = np.transpose(
-            [noise.at(points) for noise in self._noises()], (1, 2, 0)
-        )
-        return (
-            values,
-            share[:, None],
-            variances,
-            freedoms,
-            self._remoteness().doubt(points)[:, None],
         )
 
     def confidence_interval(self, X: Any, level: float = 0.95) -> FloatArray:
@@ -287,25 +269,8 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """
         self._need_mean("confidence_interval")
         level = check_level(level)
-
-        def answer(points: FloatArray) -> FloatArray:
-            own = self._curve.values(points)
-            values, share, variances, freedoms, doubt = self._variances(
-                self._once("sharper", self._sharper_curve), points
-            )
-            is_lost = np.isnan(values)
-            errors = np.sqrt(np.where(is_lost, 1.0 + variances, share * variances) + doubt**2)
-            values, reach = (
-                np.where(is_lost, own, values),
-                stdtrit(freedoms, (1 + level) / 2) * errors,
-            )
-            bounds = (
-                np.minimum(values - reach, own - reach / 4),
-                np.maximum(values + reach, own + reach / 4),
-            )
-            return self._restored(np.stack(bounds, axis=2))
-
-        return self._shaped(self._answer(X, answer))
+        bounds = self._answer(X, lambda points: self._bands().confidence(points, level))
+        return self._shaped(self._restored(bounds))
 
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return bounds that hold a new row's target with probability ``level``, shape (n, 2).
@@ -313,20 +278,16 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         Their width follows the noise nearby, and each side is calibrated on its own.
         """
         level = check_level(level)
-
-        def answer(points: FloatArray) -> FloatArray:
-            values, share, variances, _, doubt = self._variances(self._curve, points)
-            multiples = np.array([noise.multiples(level) for noise in self._noises()])
-            reach = np.hypot(
-                np.sqrt(variances * (1 + share))[:, :, None] * multiples,
-                doubt[:, :, None] * stdtrit(30, (1 + level) / 2),
-            )
-            return self._restored(values[:, :, None] + reach * [-1, 1])
-
-        return self._shaped(self._answer(X, answer))
+        bounds = self._answer(X, lambda points: self._bands().prediction(points, level))
+        return self._shaped(self._restored(bounds))
 
     def _listing(self) -> Listing:
         return Listing(self._rows, self._curve)
+
+    def _deviations(self) -> FloatArray:
+        """Return every row's residual, stretched to undo the curve's pull toward it."""
+        errors, inflation = self._left_out(np.arange(len(self._rows)))
+        return np.asarray(errors / np.sqrt(inflation)[:, None] * self._spread)
 
     def predict_quantiles(self, X: Any, q: Any) -> FloatArray:
         """Return the target's quantiles near each query, shape (n_queries, len(q)).
@@ -340,10 +301,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
             offsets: FloatArray = np.zeros((1, 1))
             values = self._targets
             if getattr(self._curve, "degree", 1):
-                fits = self._once(
-                    "fits", lambda: self._restored(self._curve.values(self._curve.sites.points))
-                )
-                values = values - np.repeat(fits, np.diff(self._rows.starts), axis=0)
+                values = self._once("deviations", self._deviations)
                 offsets = self._restored(self._curve.values(points))
             found = self._listing().summarize(
                 points, values, lambda lists: lists.quantiles(levels.ravel())
@@ -377,7 +335,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
 
 
 def _center_and_spread(rows: Rows, targets: FloatArray) -> tuple[FloatArray, FloatArray]:
-    """Return each target's mean and standard deviation, or 1 for a constant."""
+    """Return each target's mean and standard deviation, or its size if it is constant."""
     centers, spreads, shares = [], [], rows.masses / rows.masses.sum()
     for column in targets.T:
         low, high = column.min(), column.max()
@@ -386,6 +344,8 @@ def _center_and_spread(rows: Rows, targets: FloatArray) -> tuple[FloatArray, Flo
         scores -= mean
         centers.append(column[0] + mean * (high / 2 - low / 2))
         spreads.append(
-            np.sqrt(np.einsum("i,i,i", shares, scores, scores)) * (high / 2 - low / 2) or 1.0
+            np.sqrt(np.einsum("i,i,i", shares, scores, scores)) * (high / 2 - low / 2)
+            or abs(high)
+            or 1.0
         )
     return np.array(centers), np.array(spreads)

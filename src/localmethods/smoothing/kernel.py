@@ -20,7 +20,7 @@ from localmethods.tables.schema import Schema, listed
 METHODS = ("auto", *CRITERIA, "plugin")
 
 _UNMERGED_ROWS = 3000
-_SHARPER = 0.55
+_FLAT = 4.0
 
 
 def check_degree(degree: Any, most: int) -> int:
@@ -49,8 +49,9 @@ class KernelSmoother(Smoother):
         is_named = is_method(self.bandwidth)
         if is_named and self.bandwidth not in METHODS:
             raise ValueError(f"Unknown bandwidth method {self.bandwidth!r}. Use {listed(METHODS)}.")
-        self._given = np.full(len(self._columns), np.nan) if is_named else self._read_widths(sites)
-        widths = self._chosen(sites, self._given, self.bandwidth if is_named else "auto")
+        given = np.full(len(self._columns), np.nan) if is_named else self._read_widths(sites)
+        self._n_tuned = int(np.isnan(given).sum())
+        widths = self._chosen(sites, given, self.bandwidth if is_named else "auto")
         others = self._other_levels()
         shown = widths.copy()
         shown[sites.n_numbers :] *= others / (1 + others * widths[sites.n_numbers :])
@@ -110,14 +111,14 @@ class KernelSmoother(Smoother):
             )
         return np.array([plugged_in(sites, self._kernel, self._threads)])
 
-    def _sharper_curve(self) -> Curve:
-        sites, widths = self._curve.sites, self._curve.widths
-        if len(sites) > 1 and not np.isnan(self._given).all():
-            widths = np.minimum(widths, self._chosen(sites, np.full(len(widths), np.nan), "auto"))
-        is_number = np.arange(len(widths)) < sites.n_numbers
+    def _sharper_curve(self, share: float) -> Curve:
+        sites, widths = self._curve.sites, self._curve.widths.copy()
+        numbers, ratios = widths[: sites.n_numbers], widths[sites.n_numbers :]
         # The variance grows alike in any number of columns.
-        factor = _SHARPER ** (1 / max(int((widths[is_number] < sites.spans).sum()), 1))
-        widths = widths * np.where(is_number, factor, np.where(widths < 1, factor**2, 1.0))
+        factor = share ** (1 / max(int((numbers < sites.spans).sum()), 1))
+        np.minimum(numbers, _FLAT * sites.spans, out=numbers, where=sites.spans > 0)
+        numbers *= factor
+        ratios *= np.where(ratios < 1, share**2, min(2 * share, 1.0) ** 2)
         # A local constant is biased at the edges and wherever x is uneven.
         degree = self._degree or int(0 < sites.n_numbers <= 20)
         return KernelCurve(sites, self._kernel, widths, degree, self._rtol, self._threads)

@@ -10,14 +10,14 @@ import numpy as np
 from localmethods.arrays import FloatArray, frozen
 from localmethods.engine.solving import Layout, solve_locally
 from localmethods.engine.threads import run_chunks, serial_blas
-from localmethods.smoothing.sites import Curve, Fit, Sites
+from localmethods.smoothing.sites import OVERSHOOT, Curve, Fit, Sites
 from localmethods.sums.powers import Powers
 
 _NUMBERS_AT_ONCE = 2**22
 _MOST_VARIANCE = 25.0
 """In variances of what a polynomial of the same degree over all the rows leaves unexplained."""
 _LEAST_MISFIT = 1e-5
-_OVERSHOOT = 0.25
+_SLOPE_STRICTNESS = 5.0
 
 
 class LocalCurve(Curve):
@@ -66,9 +66,12 @@ class LocalCurve(Curve):
         return np.asarray(misfits.clip(_LEAST_MISFIT, 1))
 
     def _solve(
-        self, points: FloatArray, is_exact: bool = False
+        self, points: FloatArray, is_exact: bool = False, strictness: float = 1.0
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return the coefficients as `solve_locally` does, the peak's share, and one row's."""
+        """Return the coefficients as `solve_locally` does, the peak's share, and one row's.
+
+        ``strictness`` is how much further the moments' error may move the answer than the fit.
+        """
         peaks, means, errors = self._moments(points, is_exact)
         n_terms, n_targets = self.powers.products.shape
         units = means[:, n_targets] if self._is_weighted else self.sites.units[:1]
@@ -77,8 +80,8 @@ class LocalCurve(Curve):
             np.empty((len(means), n_targets + 1, n_terms)),
         )
 
-        def solve(caps: FloatArray) -> None:
-            layout = Layout(self.powers.gram, self.powers.products, self.powers.degrees, caps)
+        def solve(cap: float) -> None:
+            layout = Layout(self.powers.gram, self.powers.products, self.powers.degrees, cap)
 
             def work(some: slice) -> None:
                 space = np.zeros((n_terms + n_targets + 1,) * 2), np.zeros(self.degree + 1)
@@ -87,12 +90,13 @@ class LocalCurve(Curve):
             run_chunks(work, len(means), self.threads, 2**17 // n_terms**2)
 
         # Wherever rows are near, no cap is reached and the misfits need not be found.
-        solve(np.full(n_targets, 1e290))
+        solve(1e290)
         if self.degree and (coefficients[:, -1, 0] * lone > _MOST_VARIANCE).any():
-            solve(_MOST_VARIANCE / self._misfits**2)
+            solve(_MOST_VARIANCE / float(self._misfits.max()) ** 2)
         if not is_exact and errors.any():
             sizes = np.einsum("qst->qs", abs(coefficients))
-            is_unsure = ~(errors * sizes[:, -1] * (1 + sizes[:, :-1].max(axis=1)) <= self.tolerance)
+            moves = errors * sizes[:, -1] * (1 + sizes[:, :-1].max(axis=1))
+            is_unsure = ~(strictness * moves <= self.tolerance)
             if len(again := np.flatnonzero(is_unsure & (errors > 0))):
                 coefficients[again], peaks[again], lone[again] = self._solve(points[again], True)
         return coefficients, peaks, lone
@@ -118,11 +122,11 @@ class LocalCurve(Curve):
         if (
             self.degree
             and (
-                (values < low - _OVERSHOOT * (high - low))
-                | (values > high + _OVERSHOOT * (high - low))
+                (values < low - OVERSHOOT * (high - low))
+                | (values > high + OVERSHOOT * (high - low))
             ).any()
         ):
-            room = _OVERSHOOT * (high - low) / self._misfits
+            room = OVERSHOOT * (high - low) / self._misfits
             values = values.clip(low - room, high + room)
         return Fit(values, leverage, variances)
 
@@ -132,7 +136,10 @@ class LocalCurve(Curve):
         if order > self.degree:
             raise ValueError(f"A derivative of order {order} needs degree={order} or more.")
         places = [self.powers.terms.index((at,) * order) for at in range(self.sites.n_numbers)]
-        parts = [self._solve(batch, True)[0][:, :-1, places] for batch in self._batches(points)]
+        parts = [
+            self._solve(batch, False, _SLOPE_STRICTNESS)[0][:, :-1, places]
+            for batch in self._batches(points)
+        ]
         rates = math.factorial(order) * (self.powers.boosts / self._bandwidths(points)) ** order
         return np.asarray(np.concatenate(parts).transpose(0, 2, 1) * rates[:, :, None])
 

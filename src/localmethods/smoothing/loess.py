@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, thinned
+from localmethods.arrays import BoolArray, FloatArray, IntArray, offsets, thinned
 from localmethods.bandwidth.searching import least_along
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.kernel import check_degree
 from localmethods.smoothing.loess_curve import LoessCurve, Reach
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
+from localmethods.tables.schema import warn
 from localmethods.tables.training import TrainingTable
 
 _REWEIGHTINGS = 3
@@ -19,14 +20,15 @@ _BINS = 4096
 _SAMPLE_SITES = 1500
 _WIDEST_SPAN = 2.0
 _PILOT_SPAN = 0.25
-_SHARPER = 0.6
+_CROWDED = 0.75
+"""Where this share of a window would lose all weight, its rows are the signal, not outliers."""
 
 
 class Loess(Smoother):
     """A polynomial fitted to the rows nearest each query, under tricube weights, as R's ``loess``.
 
-    Fits are those of R's ``surface = "direct"``, to within 1e-4 of the target's spread. Several
-    columns are each divided by their 10% trimmed standard deviation.
+    Where the rows support the degree, fits are those of R's ``surface = "direct"``, to within 1e-4
+    of the target's spread. Several columns are each divided by their 10% trimmed deviation.
 
     Parameters
     ----------
@@ -77,6 +79,12 @@ class Loess(Smoother):
             )
         self._scales = _trimmed_spreads(self._rows.table)[self._columns]
         self._least_rows = math.comb(sites.n_numbers + self._degree, self._degree) + 1
+        if sites.n_numbers > 2 and 4 * self._least_rows > self._rows.total:
+            warn(
+                f"Loess of degree {self._degree} in {sites.n_numbers} columns fits "
+                f"{self._least_rows - 1} terms, which {self._rows.total:,.0f} rows can hardly "
+                "support. Use fewer columns, a lower degree, or LocalPolynomial."
+            )
         self._largest_error = np.inf
         if isinstance(self.span, str) and self.span == "auto":
             self.span_ = self._chosen(sites)
@@ -103,7 +111,10 @@ class Loess(Smoother):
         return LoessCurve(sites, reach, self._degree, self._threads)
 
     def _chosen(self, sites: Sites) -> float:
-        least = min(2 * self._least_rows / min(self._rows.total, sites.size), 1.0)
+        # A usual window must hold enough distinct x, however many rows are tied at each.
+        counts = self._rows.table.counts
+        tied = float(np.einsum("s,s", counts, counts)) / self._rows.total**2
+        least = min(self._least_rows * max(2 / min(self._rows.total, sites.size), tied), 1.0)
         if not self.robust:
             return self._cross_validated(sites, least)
         # Outliers would decide the criterion, so a first robust fit takes their weight away.
@@ -143,7 +154,13 @@ class Loess(Smoother):
             typical = _median(sizes, rows.counts)
             if typical <= 1e-12 and sizes.max() <= 1e-9:
                 break
-            damping = _bisquare(sizes, 6 * max(typical, 1e-12))
+            limit = 6 * max(typical, 1e-12)
+            crowd = _crowd(sizes > limit, curve.reach.span)
+            if len(crowd) and self._n_numbers == 1:
+                # They are judged by their own median, or a mostly flat y would lose all the rest.
+                typical = max(_median(sizes[crowd], rows.counts[crowd]), typical)
+                sizes[crowd] *= limit / (6 * typical)
+            damping = _bisquare(sizes, limit)
             if is_hard and turn == _REWEIGHTINGS - 1:
                 damping = np.sign(damping)
             sites = merge_rows(
@@ -158,12 +175,20 @@ class Loess(Smoother):
     def _plain_curve(self) -> Curve:
         return self._first
 
-    def _sharper_curve(self) -> Curve:
-        sites, span = self._curve.sites, self.span_
+    def _sharper_curve(self, share: float) -> Curve:
         least = min(2 * self._least_rows / min(self._rows.total, self._first.sites.size), 1.0)
-        if not isinstance(self.span, str):
-            span = min(span, self._cross_validated(sites, least))
-        return self._make(sites, max(span * _SHARPER, least))
+        return self._make(self._curve.sites, max(min(self.span_, _WIDEST_SPAN) * share, least))
+
+
+def _crowd(is_far: BoolArray, span: float) -> IntArray:
+    """Return the rows of the windows in which nearly all are far from the curve."""
+    size = max(int(len(is_far) * min(span, 1.0)), 2)
+    if np.count_nonzero(is_far) <= _CROWDED * size:
+        return np.empty(0, np.intp)
+    totals = offsets(is_far.view(np.int8))
+    is_crowded = np.pad(totals[size:] - totals[:-size] > _CROWDED * size, size - 1)
+    totals = offsets(is_crowded.view(np.int8))
+    return np.flatnonzero(totals[size:] > totals[:-size])
 
 
 def _bisquare(sizes: FloatArray, limit: float) -> FloatArray:

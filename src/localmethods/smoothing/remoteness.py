@@ -16,6 +16,7 @@ from localmethods.tables.rows import Rows
 
 _SAMPLE_ROWS = 4000
 _MOST_NEIGHBORS = 20
+_NEARBY_GAPS = 9
 _TRUSTED = 2.5
 """In bandwidths: about how far past its rows a curve says anything."""
 
@@ -31,11 +32,13 @@ class Remoteness:
             np.minimum(numbers, spans / 4) if sites.n_numbers == 1 else np.minimum(numbers, spans)
         )
         ratios = np.sqrt(-2 * np.log(lengths[sites.n_numbers :].clip(1e-3, 1.0)))
-        self._back = np.argsort(columns)
+        self._back, self._cells = np.argsort(columns), rows.table.cells
         self.distance = ColumnDistance(
             rows.table, np.append(1 / numbers, ratios)[self._back], Squares()
         )
         self._extent = max(float(np.max(sites.spans / numbers, initial=0.0)), 1.0)
+        is_line = sites.n_numbers == 1 == len(lengths) and len(sites) > 1
+        self._line = (sites.points[:, 0], float(numbers[0])) if is_line else None
         ones = np.broadcast_to(1.0, rows.n_sites)
         self._balls = Balls(
             Distinct(rows.table.cells, rows.table.counts, ones, ones),
@@ -56,6 +59,11 @@ class Remoteness:
         """Return points with their columns in the table's order."""
         return points[:, self._back]
 
+    def beside(self, sites: IntArray) -> IntArray:
+        """Return the nearest other site to each."""
+        found = self._balls.searcher.nearest(self._cells[sites].astype(np.float64), 2)[1]
+        return np.where(found[:, 0] == sites, found[:, 1], found[:, 0])
+
     def typicality(self, points: FloatArray) -> FloatArray:
         """Return the share of rows whose k-th neighbour is at least as far as each point's."""
         widths = self._balls.around(self.cells(points), self._k, False).radii
@@ -66,4 +74,19 @@ class Remoteness:
         beyond = np.maximum(
             self._balls.around(self.cells(points), 1, False).radii - self._usual, 0.0
         )
-        return np.asarray(-np.expm1(-((beyond / _TRUSTED) ** 2)) * (1 + 2 * beyond / self._extent))
+        trusted: FloatArray | float = _TRUSTED
+        if self._line is not None:
+            trusted = _TRUSTED * np.clip(
+                self._spacing(points[:, 0]), 1.0, max(self._extent / 4, 1.0)
+            )
+        return np.asarray(-np.expm1(-((beyond / trusted) ** 2)) * (1 + 2 * beyond / self._extent))
+
+    def _spacing(self, values: FloatArray) -> FloatArray:
+        """Return twice the usual gap between the sites around each value, which is no true gap."""
+        assert self._line is not None
+        places, length = self._line
+        centers, back = np.unique(np.searchsorted(places, values), return_inverse=True)
+        count = min(_NEARBY_GAPS, len(places) - 1)
+        firsts = (centers - count // 2 - 1).clip(0, len(places) - 1 - count)
+        gaps = np.diff(places[firsts[:, None] + np.arange(count + 1)])
+        return np.asarray(2 * np.median(gaps, axis=1)[back] / length)

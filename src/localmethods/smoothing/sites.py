@@ -10,6 +10,8 @@ from localmethods.arrays import FloatArray, IntArray, frozen, thinned
 from localmethods.tables.rows import Rows
 
 CRITERIA = ("loo", "gcv")
+OVERSHOOT = 0.25
+"""How far a curve may go past the range of the sites' means, as a share of it."""
 
 
 class Sites:

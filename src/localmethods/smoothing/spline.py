@@ -15,7 +15,6 @@ from localmethods.tables.schema import listed
 
 _BINS = 4096
 _EXACT_SITES = 20_000
-_SHARPER = 0.05
 _STIFFEST = 1e3
 """Times the weight: a penalty at which the spline is all but a line."""
 _MOST_FREEDOM = 0.9
@@ -79,7 +78,7 @@ class SmoothingSpline(Smoother):
                 f"penalty must be 0 or more, or one of {listed(('auto', *CRITERIA))}; "
                 f"got {penalty!r}."
             )
-        self._is_chosen, self.penalty_ = is_chosen and self.df is None, scaled * cube
+        self.penalty_ = scaled * cube
         return SplineCurve(sites, scaled, self._threads)
 
     def _chosen(self, sites: Sites, criterion: str) -> float:
@@ -107,11 +106,11 @@ class SmoothingSpline(Smoother):
             return math.inf if df == 2 else 0.0
         return math.exp(_log_penalty(sites, float(df), 1e-9, self._threads))
 
-    def _sharper_curve(self) -> Curve:
-        sites, penalty = self._curve.sites, self._curve.penalty
-        if not self._is_chosen:
-            penalty = min(penalty, self._chosen(sites, "gcv"))
-        return SplineCurve(sites, penalty * _SHARPER, self._threads)
+    def _sharper_curve(self, share: float) -> Curve:
+        sites = self._curve.sites
+        penalty = min(self._curve.penalty, float(sites.masses.sum()))
+        # The window goes as the fourth root of the penalty. A spline's bias falls a little later.
+        return SplineCurve(sites, penalty * share**5, self._threads)
 
 
 def _log_penalty(sites: Sites, df: float, precision: float, threads: int) -> float:

@@ -1,13 +1,17 @@
 """The natural cubic smoothing spline at a given penalty."""
 
+from functools import cached_property
+
 import numpy as np
+from scipy.ndimage import convolve1d
 
 from localmethods.arrays import FloatArray, IntArray, frozen, in_order
 from localmethods.engine.splines import Knots, read_spline, sweep
 from localmethods.engine.threads import run_chunks
-from localmethods.smoothing.sites import Curve, Fit, Sites
+from localmethods.smoothing.sites import OVERSHOOT, Curve, Fit, Sites
 
 _LOOSEST = 1e80
+_NEARBY_SITES = 21
 
 
 class SplineCurve(Curve):
@@ -60,14 +64,24 @@ class SplineCurve(Curve):
         pairs = zip(self._knots, self._states, strict=True)
         return np.stack([self._read(*pair, points[:, 0], n_parts) for pair in pairs], axis=2)
 
+    @cached_property
+    def _units(self) -> FloatArray:
+        """The usual weight of a row near each site."""
+        sites = self.sites
+        pair = np.array([sites.units * sites.masses, sites.masses])
+        squares, masses = convolve1d(pair, np.ones(_NEARBY_SITES), mode="constant")
+        return np.asarray(squares / masses)
+
     def at(self, points: FloatArray) -> Fit:
         parts, sites = self._read_all(points, 2), self.sites
-        usual = (
-            sites.units @ sites.masses / sites.masses.sum()
-            if sites.units.strides[0]
-            else sites.units[0]
-        )
-        return Fit(parts[:, 1], parts[:, 0, 0], parts[:, 0, 0] * usual)
+        places, values, leverage = sites.points[:, 0], parts[:, 1], parts[:, 0, 0]
+        units = np.interp(points[:, 0], places, self._units) if sites.units.strides[0] else 1.0
+        # A steep end can swing a spline far out across a gap.
+        low, high = sites.ends + OVERSHOOT * np.ptp(sites.ends, axis=0) * [[-1], [1]]
+        if ((values < low) | (values > high)).any():
+            is_inside = (places[0] < points) & (points < places[-1])
+            values = np.where(is_inside, values.clip(low, high), values)
+        return Fit(values, leverage, leverage * units)
 
     def derivative(self, points: FloatArray, order: int) -> FloatArray:
         if order > 3:
@@ -92,7 +106,11 @@ class SplineCurve(Curve):
         return shares
 
     def nearness(self, points: FloatArray) -> FloatArray:
-        logs = -0.5 * ((self._knots[0].places - points) / self.lengths()[0]) ** 2
+        gaps, sites = np.abs(self._knots[0].places - points), self.sites
+        # A spline smooths further where rows are sparse.
+        enough = int(min(_NEARBY_SITES, sites.size / 4) * len(sites) / sites.size)
+        widths = np.maximum(self.lengths()[0], np.partition(gaps, enough)[:, enough, None] / 2)
+        logs = -0.5 * (gaps / widths) ** 2
         return np.asarray(np.exp(logs - logs.max(axis=1, keepdims=True)))
 
     def lengths(self) -> FloatArray:

@@ -171,4 +171,4 @@ def _keys(items: Any) -> AnyArray:
         is_text = all(isinstance(each, str) for each in items)
         return np.asarray(items) if is_text else np.arange(len(items))
     hashes = mix(mix(items.indices.astype(np.uint64)) + items.data.view(np.uint64))
-    return np.diff(np.append(np.uint64(0), np.cumsum(hashes))[items.indptr])
+    return np.asarray(np.diff(np.append(np.uint64(0), np.cumsum(hashes))[items.indptr]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-SECONDS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
+SECONDS = {"y": 31557600.0, "w": 604800.0, "d": 86400.0, "h": 3600.0, "min": 60.0, "s": 1.0}
 
 _DURATION = re.compile(rf"(\d+\.?\d*|\.\d+) ?({'|'.join(SECONDS)})")
 _ISO = re.compile(r"\d{4}-(0\d|1[012])(-[0-3]\d([T ]\d\d:\d\d[\d:.]*(Z|[-+]\d\d:?\d\d)?)?)?")
