@@ -5,6 +5,7 @@ import sys
 
 from benchmarks import (
     accuracy,
+    beyond_exact,
     densities,
     held_out,
     memory,
@@ -21,7 +22,7 @@ if __name__ == "__main__":
         "races": lambda: racing.run(
             [
                 race
-                for race in neighbors.RACES + densities.RACES + smoothers.RACES
+                for race in neighbors.RACES + beyond_exact.RACES + densities.RACES + smoothers.RACES
                 if options.only in race.name
             ]
         ),
@@ -29,6 +30,8 @@ if __name__ == "__main__":
         "tuning": tuning.run,
         "memory": memory.run,
         "accuracy": accuracy.run,
+        "indexes": beyond_exact.run_indexes,
+        "prototypes": beyond_exact.run_prototypes,
         "mixtures": mixtures.run,
         "held-out": held_out.run,
     }

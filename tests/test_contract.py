@@ -212,6 +212,8 @@ def expected_failures(model):
         lm.KNNRegressor(3),
         lm.RadiusClassifier(),
         lm.RadiusRegressor(),
+        lm.BayesianKNNClassifier(),
+        lm.NeighborsTransformer(),
     ],
     expected_failed_checks=expected_failures,
 )

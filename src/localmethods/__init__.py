@@ -4,14 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from localmethods import theory
     from localmethods.bandwidth.selection import select_bandwidth
     from localmethods.bayes.joint import KernelDensityClassifier
     from localmethods.bayes.naive import NaiveBayes
     from localmethods.density.histogram import Histogram
     from localmethods.density.kernel import KernelDensity
     from localmethods.density.knn import KNNDensity
+    from localmethods.neighbors.bayesian import BayesianKNNClassifier
     from localmethods.neighbors.knn import KNNClassifier, KNNRegressor
+    from localmethods.neighbors.prototypes import condense, edit
     from localmethods.neighbors.radius import RadiusClassifier, RadiusRegressor
+    from localmethods.neighbors.transformer import NeighborsTransformer
     from localmethods.progress import show_progress
     from localmethods.search.index import NeighborIndex, pairwise_distances
     from localmethods.smoothing.kernel import LocalPolynomial, NadarayaWatson
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 __all__ = [
+    "BayesianKNNClassifier",
     "Histogram",
     "KNNClassifier",
     "KNNDensity",
@@ -34,16 +39,21 @@ __all__ = [
     "NadarayaWatson",
     "NaiveBayes",
     "NeighborIndex",
+    "NeighborsTransformer",
     "RadiusClassifier",
     "RadiusRegressor",
     "SmoothingSpline",
+    "condense",
+    "edit",
     "pairwise_distances",
     "select_bandwidth",
     "show_progress",
+    "theory",
 ]
 
 # Names load on first use, so `--help` and `NeighborIndex` do not wait for scikit-learn.
 _MODULES = {
+    "BayesianKNNClassifier": "neighbors.bayesian",
     "Histogram": "density.histogram",
     "KNNClassifier": "neighbors.knn",
     "KNNDensity": "density.knn",
@@ -56,9 +66,12 @@ _MODULES = {
     "NadarayaWatson": "smoothing.kernel",
     "NaiveBayes": "bayes.naive",
     "NeighborIndex": "search.index",
+    "NeighborsTransformer": "neighbors.transformer",
     "RadiusClassifier": "neighbors.radius",
     "RadiusRegressor": "neighbors.radius",
     "SmoothingSpline": "smoothing.spline",
+    "condense": "neighbors.prototypes",
+    "edit": "neighbors.prototypes",
     "pairwise_distances": "search.index",
     "select_bandwidth": "bandwidth.selection",
     "show_progress": "progress",
@@ -67,6 +80,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "theory":
+            return import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -8,16 +8,25 @@ import pytest
 
 SCRIPT = """
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 import localmethods as lm
 
 random = np.random.default_rng(0)
 X, Q = np.split(random.integers(4, size=(410, 20)).astype(float), [400])
 truth = cdist(Q, X)
-for method in "kd_tree", "scan":
+for method in "kd_tree", "scan", "cover_tree":
     for k in 3, 20:
         _, rows = lm.NeighborIndex(X, method=method).query(Q, k)
         assert (rows == np.argsort(truth, kind="stable")[:, :k]).all()
+for method in "scan", "lsh":
+    found, rows = lm.NeighborIndex(X[:90], method=method, recall=0.7).query(Q, 2)
+    assert np.allclose(found, np.take_along_axis(truth, rows, axis=1))
+assert np.allclose(lm.NeighborIndex(csr_array(X)).query(Q, 3)[0], np.sort(truth)[:, :3])
+images = lm.NeighborIndex(X, "tangent", metric_params={"shape": (4, 5), "shortlist": 3})
+assert images.query(X[7], 1)[1] == 7
+assert lm.BayesianKNNClassifier(5).fit(X[:30], X[:30, 0] > 1).posterior_k_.max() < 1
+assert len(lm.condense(X[:60, :3], X[:60, 0] > 1)) < 40
 model = lm.KNNRegressor(60, degree=1).fit(X, X.sum(axis=1))
 assert np.allclose(model.predict(Q), Q.sum(axis=1))
 

@@ -3,13 +3,14 @@ import pickle
 import naive
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import localmethods as lm
 
 METHODS = ["kd_tree", "scan"]
+WITH_COVER_TREE = [*METHODS, "cover_tree"]
 SEEDS = st.integers(0, 10**6)
 NORMS = [
     ("euclidean", "euclidean", {}),
@@ -34,7 +35,7 @@ def check_nearest(index, Q, k, truth):
     st.sampled_from(naive.SHAPES),
     st.integers(1, 900),
     st.sampled_from([1, 2, 7, 40]),
-    st.sampled_from(METHODS),
+    st.sampled_from(WITH_COVER_TREE),
     st.integers(1, 70),
     SEEDS,
 )
@@ -42,6 +43,7 @@ def test_nearest_rows_match_brute_force(
     metric, in_scipy, params, shape, n_rows, n_columns, method, k, seed
 ):
     X, Q = np.split(naive.points(shape, n_rows + 20, n_columns, seed), [n_rows])
+    assume(method != "cover_tree" or params.get("p", 1) >= 1)
     index = lm.NeighborIndex(X, metric, method, metric_params=params)
     check_nearest(index, Q, min(k, n_rows), cdist(Q, X, in_scipy, **params))
 
@@ -49,7 +51,7 @@ def test_nearest_rows_match_brute_force(
 @given(
     st.sampled_from(naive.SHAPES),
     st.sampled_from([1, 3, 30]),
-    st.sampled_from(METHODS),
+    st.sampled_from(WITH_COVER_TREE),
     st.floats(0, 1),
     SEEDS,
 )
@@ -63,7 +65,7 @@ def test_radius_queries_match_brute_force(shape, n_columns, method, level, seed)
         np.testing.assert_allclose(distances, np.sort(everything[rows]), rtol=1e-12)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITH_COVER_TREE)
 @pytest.mark.parametrize("k", [1, 10, 40, 1500])
 def test_ties_go_to_the_lower_row(method, k):
     X, Q = np.split(naive.points("grid", 3050, 3, 0), [3000])
@@ -117,7 +119,7 @@ def test_wide_scan_serves_gaps_in_rows_and_queries():
     check_nearest(lm.NeighborIndex(X, method="scan"), Q, 5, truth)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITH_COVER_TREE)
 def test_timestamps_keep_their_gaps(method):
     index = lm.NeighborIndex(1.7e9 + np.array([0, 3, 7, 20]), method=method)
     distances, rows = index.query([1.7e9 + 6], 2)
@@ -131,7 +133,7 @@ def test_integers_beyond_floats_keep_their_gaps():
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITH_COVER_TREE)
 def test_extreme_units_neither_overflow_nor_vanish(unit, method):
     X, Q = np.split(naive.points("normal", 220, 3, 0), [200])
     check_nearest(lm.NeighborIndex(X * unit, method=method), Q * unit, 4, cdist(Q, X) * unit)
@@ -169,7 +171,7 @@ def test_radius_results_larger_than_a_batch_are_whole():
     assert (rows[1].tolist(), distances[1].tolist(), len(rows[2])) == ([10, 9, 11], [0, 1, 1], 11)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", WITH_COVER_TREE)
 def test_index_keeps_its_own_copy_and_pickles(method):
     X, Q = np.split(naive.points("normal", 520, 20, 0), [500])
     truth, index = cdist(Q, X), lm.NeighborIndex(X, method=method)

@@ -7,10 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
-from sklearn.exceptions import DataConversionWarning
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from localmethods.decisions.calibration import compare
 from localmethods.decisions.classes import ClassTarget
 from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
@@ -95,17 +93,12 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
             merges=True,
             are_distances=False,
         )
-        if len(training.targets) > 1:
-            raise ValueError(f"y should be a 1d array: {type(self).__name__} takes one target.")
-        if not training.is_flat:
-            warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
-            )
+        labels = training.only_labels(type(self).__name__)
         self._rows, self._has_copies = (
             training.rows,
             has_copies(training.rows, training.target_columns()),
         )
-        self._target = ClassTarget(training.rows, training.targets[0], None, self.loss)
+        self._target = ClassTarget(training.rows, labels, None, self.loss)
         self.classes_ = self._target.classes
         self.priors_ = self._read_priors()
         with np.errstate(divide="ignore"):
@@ -212,13 +205,10 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
         """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
         return np.exp(self.predict_log_proba(X))
 
-    def _decide(self, probabilities: FloatArray) -> IntArray:
-        return self._target.first_of(self._target.cheapest(probabilities))
-
     def predict(self, X: Any) -> AnyArray:
         """Return the class of least expected loss."""
-        codes = self._decide(np.exp(self._log_probabilities(X)))
-        return np.asarray(self.classes_[codes])
+        probabilities = np.exp(self._log_probabilities(X))
+        return np.asarray(self.classes_[self._target.best(probabilities)])
 
     @property
     def loo_scores_(self) -> dict[str, Any]:
@@ -232,13 +222,6 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
             n_columns = np.count_nonzero(~self._label_columns())
             is_flattered = self._is_tuned and 1 < n_columns > self._rows.total / _ROWS_PER_COLUMN
             logs = self._held_out(trial) if is_flattered else self._posterior(self._left_out(trial))
-            shares = np.exp(logs)
-            both = shares, np.broadcast_to(self.priors_[:, None], shares.shape)
-            hits = [self._decide(each) == trial.codes for each in both]
-            losses = [target.log_losses(trial.codes, each) for each in both]
-            return {
-                "accuracy": compare(np.array(hits), trial.weights),
-                "log_loss": compare(np.array(losses), trial.weights),
-            }
+            return target.scores(trial.codes, np.exp(logs), self.priors_, trial.weights)
 
         return self._once("scores", score)

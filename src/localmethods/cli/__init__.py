@@ -10,6 +10,7 @@ from localmethods import __version__
 from localmethods.cli.density import density
 from localmethods.cli.explain import explain
 from localmethods.cli.fit import fit
+from localmethods.cli.neighbors import neighbors
 from localmethods.cli.predict import predict
 from localmethods.cli.smooth import smooth
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in fit, predict, explain, density, smooth:
+for _command in fit, predict, explain, neighbors, density, smooth:
     app.command()(_command)
 
 

@@ -33,8 +33,8 @@ def explain(
     from localmethods.cli.writing import check_output, write_table
     from localmethods.progress import show_progress
 
-    if request.method == Method.kernel_density:
-        raise ValueError("--method kernel-density has no explanation. Use naive-bayes or knn.")
+    if request.method in (Method.kernel_density, Method.bayesian_knn):
+        raise ValueError(f"--method {request.method} has no explanation. Use naive-bayes or knn.")
     check_output(output, [request.table, new])
     job = prepare(request)
     rows = job.read_new(new).values

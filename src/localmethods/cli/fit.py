@@ -1,10 +1,13 @@
 """The `fit` command."""
 
+from dataclasses import replace
 from typing import Any
 
-from localmethods.cli.options import Request, with_request
+from localmethods.cli.options import Method, Request, with_request
 
 _BAR = 24
+_FEWEST_ROWS_TO_CHECK = 10
+_FAR = 0.75
 _MOST_COLUMNS = 30
 _SCORES = {
     "accuracy": "accuracy",
@@ -16,7 +19,7 @@ _SCORES = {
 
 @with_request
 def fit(request: Request) -> None:
-    """Tune a model on TABLE, and show its settings, column weights and score."""
+    """Tune a model on TABLE, and show its settings, its score, and checks of the table."""
     from localmethods.cli.curves import smoothness
     from localmethods.cli.terminal import counted, note, print_lines
     from localmethods.cli.training import prepare
@@ -26,6 +29,7 @@ def fit(request: Request) -> None:
     with show_progress():
         model = job.fit()
         scores = model.loo_scores_
+        checks = _checks(job, model)
     kind = counted(len(model.classes_), "class") if job.has_classes else "a number"
     size = f"{counted(job.features.width, 'column')} of {counted(job.features.height, 'row')}"
     baseline = "class shares" if job.has_classes else "the mean"
@@ -40,6 +44,7 @@ def fit(request: Request) -> None:
                 ["Settings"],
                 ["  method", request.method],
                 *(["  " + name, text] for name, text in smoothness(model)),
+                *(_posterior(model) if hasattr(model, "posterior_k_") else ()),
             ]
         )
     if hasattr(model, "bandwidth_"):
@@ -47,12 +52,53 @@ def fit(request: Request) -> None:
     lines = [["Leave-one-out", "model", f"baseline ({baseline})"]]
     lines += [[f"  {_SCORES[name]}", *map(_figure, pair.values())] for name, pair in scores.items()]
     print_lines([[], *lines])
+    if checks:
+        print_lines([[], ["Checks of the table"], *checks])
     loss = scores["log_loss" if job.has_classes else "rmse"]
     if loss["model"] >= loss["baseline"] > 0:
         note(
             f"The model is no better than the baseline: "
             f"these columns do not predict {job.target.name!r}."
         )
+
+
+def _checks(job: Any, model: Any) -> list[list[str]]:
+    """Return what theory says of the table, under the model's distance if it has tuned one."""
+    from localmethods import theory
+    from localmethods.cli.terminal import counted
+
+    if job.features.height < _FEWEST_ROWS_TO_CHECK:
+        return []
+    if not hasattr(model, "kneighbors"):
+        textbook = job.request._replace(method=Method.knn, neighbors=5)
+        model = replace(job, request=textbook).fit()
+    k, ratio, edge = theory.check_locality(model)
+    lines = [
+        [
+            f"  {counted(k, 'nearest row')}",
+            f"within {ratio:.0%} of the distance between random rows",
+        ]
+    ]
+    if edge == edge:
+        lines.append(["", f"spanning {edge:.0%} of a usual column's values"])
+    if ratio > _FAR:
+        lines.append(["", "hardly local: fewer columns or more rows would help"])
+    if job.has_classes:
+        low, high, error, margin = theory.check_bayes_error(model)
+        lines.append(["  least possible error", f"about {low:.1%} to {high:.1%} (Cover and Hart)"])
+        lines.append(["", f"from a 1-NN error of {error:.1%} ± {margin:.1%}"])
+    return lines
+
+
+def _posterior(model: Any) -> list[list[str]]:
+    import numpy as np
+
+    ks = 1 + np.searchsorted(np.cumsum(model.posterior_k_), [0.5, 0.05, 0.95])
+    betas = np.quantile(model.posterior_beta_, [0.5, 0.05, 0.95])
+    return [
+        ["  neighbours", "{} (90%: {} to {})".format(*ks)],
+        ["  strength β", "{:.3g} (90%: {:.3g} to {:.3g})".format(*betas)],
+    ]
 
 
 def _settings(params: dict[str, Any]) -> list[list[str]]:

@@ -23,6 +23,7 @@ class Method(StrEnum):
 
     knn = "knn"
     radius = "radius"
+    bayesian_knn = "bayesian-knn"
     nadaraya_watson = "nadaraya-watson"
     local_polynomial = "local-polynomial"
     loess = "loess"
@@ -34,6 +35,7 @@ class Method(StrEnum):
 ESTIMATORS = {
     Method.knn: ("KNNClassifier", "KNNRegressor"),
     Method.radius: ("RadiusClassifier", "RadiusRegressor"),
+    Method.bayesian_knn: ("BayesianKNNClassifier", None),
     Method.nadaraya_watson: (None, "NadarayaWatson"),
     Method.local_polynomial: (None, "LocalPolynomial"),
     Method.loess: (None, "Loess"),

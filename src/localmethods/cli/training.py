@@ -7,15 +7,14 @@ from typing import Any
 import polars as pl
 
 import localmethods
+from localmethods.cli.features import distance_settings, feature_names, read_like
 from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
 from localmethods.cli.options import ESTIMATORS, Method, Request, Task
-from localmethods.cli.reading import TableFile, identifier_columns
+from localmethods.cli.reading import TableFile
 from localmethods.cli.terminal import note
-from localmethods.tables.schema import listed
 
 _MOST_NUMBERED_CLASSES = 10
 _FEWEST_ROWS_PER_CLASS = 5
-_ON_EARTH = {"degrees": True, "radius": 6371.0}
 
 
 @dataclass(frozen=True)
@@ -36,28 +35,15 @@ class Job:
         if k is not None and k > len(self.target):
             raise ValueError(f"-k {k} is more than the {len(self.target):,} training rows.")
         model = getattr(localmethods, str(ESTIMATORS[request.method][not self.has_classes]))()
-        settings = {
-            "n_neighbors": k or "auto",
-            "metric": request.metric,
-            "metric_params": _ON_EARTH if request.metric == "haversine" else None,
-            # The reader has already told text from numbers.
-            "categorical": [column.name for column in self.features if column.dtype == pl.String],
-        }
+        settings = distance_settings(request.metric, self.features) | {"n_neighbors": k or "auto"}
+        if request.metric == "auto":
+            del settings["metric"]
         model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
         return model.fit(self.features, self.target)
 
     def read_new(self, path: Path) -> TableFile:
         """Read the rows to answer for, as the training table was read."""
-        used = self.features.columns
-        unused = set(self.file.text.columns) - set(used)
-        new = load(path, self.request, like=self.file.without(unused))
-        if absent := [name for name in used if name not in new.text.columns]:
-            raise ValueError(
-                f"{path} lacks {listed(absent)}, which {self.file.path} has. Add what is missing "
-                "(empty cells will do), or leave it out with --ignore."
-            )
-        refuse_infinity(new, used)
-        return new
+        return read_like(path, self.file, self.features.columns, self.request)
 
 
 def prepare(request: Request) -> Job:
@@ -71,7 +57,7 @@ def prepare(request: Request) -> Job:
         raise ValueError(f"Column {name!r} of {file.path} is empty: there is nothing to learn.")
     if not has_target.all():
         note(f"Left out {target.null_count():,} of {len(target):,} rows, which have no {name!r}.")
-    names = _feature_names(file, request, name)
+    names = feature_names(file, request, name)
     refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
     target = target.filter(has_target)
@@ -97,33 +83,14 @@ def _task(request: Request) -> Task:
     method, (classifier, regressor) = request.method, ESTIMATORS[request.method]
     if request.neighbors is not None and method != Method.knn:
         raise ValueError(f"-k is for --method knn, not {method}.")
-    if request.metric != "auto" and method not in (Method.knn, Method.radius):
-        raise ValueError(f"--metric is for --method knn or radius, not {method}.")
+    if request.metric != "auto" and method not in (Method.knn, Method.radius, Method.bayesian_knn):
+        raise ValueError(f"--metric is for --method knn, radius or bayesian-knn, not {method}.")
     if classifier and regressor:
         return request.task
     implied = Task.classify if classifier else Task.regress
     if request.task not in (Task.auto, implied):
         raise ValueError(f"--method {method} cannot {request.task}. Use knn, or leave --task out.")
     return implied
-
-
-def _feature_names(file: TableFile, request: Request, target: str) -> list[str]:
-    chosen = list(dict.fromkeys(map(file.column, split_names(request.columns))))
-    unwanted = {target, *map(file.column, split_names(request.ignore))}
-    identifiers = (
-        [] if chosen else [name for name in identifier_columns(file.values) if name not in unwanted]
-    )
-    for name in identifiers:
-        note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
-    unwanted.update(identifiers)
-    names = [
-        name
-        for name in chosen or file.text.columns
-        if name not in unwanted and values_of(file, name).count()
-    ]
-    if not names:
-        raise ValueError(f"{file.path} has no column left to predict {target!r} from.")
-    return names
 
 
 def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:

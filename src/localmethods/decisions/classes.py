@@ -3,12 +3,14 @@
 Arrays here have the classes along their first axis, where NumPy reduces quickly.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray, frozen
+from localmethods.decisions.calibration import compare
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import ClassWeights, tally_classes
 from localmethods.tables.rows import Rows
@@ -54,6 +56,23 @@ class ClassTarget:
         np.minimum.at(first_rows, self.codes, np.arange(len(rows), dtype=np.int32))
         self._precedence = np.lexsort(np.array([first_rows, -self.prior.round(12)]))
 
+    def of(self, rows: Rows, kept: IntArray) -> "ClassTarget":
+        """Return the target of some rows, with the classes, prior and costs of them all."""
+        smaller = copy.copy(self)
+        smaller.codes = self.codes[kept]
+        smaller._by_site = _class_weights_by_site(rows, smaller.codes)
+        return smaller
+
+    def leading_rows(self, rows: Rows) -> IntArray:
+        """Return, for each site, the first row of the class that has the most weight there."""
+        if not rows.is_merged:
+            return np.arange(len(rows))
+        sites = np.repeat(np.arange(rows.n_sites), np.diff(rows.starts))
+        pairs = np.unique(sites << 32 | self.codes, return_inverse=True)[1]
+        votes = np.bincount(pairs, rows.masses * self.class_weights[self.codes])[pairs]
+        keys = np.argsort(self._precedence)[self.codes], -votes.astype(np.float32), sites
+        return np.asarray(np.lexsort(keys)[rows.starts[:-1]])
+
     def tally(
         self, hoods: Neighborhoods, some: IntArray | None = None, by_distance: bool = False
     ) -> FloatArray:
@@ -97,6 +116,20 @@ class ClassTarget:
     def first_of(self, is_best: BoolArray) -> IntArray:
         """Return the commonest of the marked classes, whatever they are called."""
         return np.asarray(self._precedence[is_best[self._precedence].argmax(axis=0)])
+
+    def best(self, probabilities: FloatArray) -> IntArray:
+        """Return the code of the cheapest class, where there are no neighbours to settle a tie."""
+        return self.first_of(self.cheapest(probabilities))
+
+    def scores(
+        self, truth: IntArray, probabilities: FloatArray, prior: FloatArray, weights: FloatArray
+    ) -> dict[str, Any]:
+        """Return the accuracy and log loss of some probabilities, each beside the prior's."""
+        both = probabilities, np.broadcast_to(prior[:, None], probabilities.shape)
+        return {
+            "accuracy": compare(np.array([self.best(each) == truth for each in both]), weights),
+            "log_loss": compare(np.array([self.log_losses(truth, each) for each in both]), weights),
+        }
 
     def _nearer(self, hoods: Neighborhoods, tied: IntArray, is_best: BoolArray) -> BoolArray:
         """Keep, of the tied classes, those whose voters are nearest on average."""

@@ -25,6 +25,7 @@ from localmethods.engine.lanes import (
 )
 
 _ALL = 2**62
+_GOLDEN = 2_654_435_769
 
 
 @inlined
@@ -129,6 +130,27 @@ class Apart(NamedTuple):
 
     def take(self, query: int, row: int, distance: float) -> None:
         if distance > 0:
+            self.kept.take(query, row, distance)
+
+    def take_hits(self, query: int, hits: Hits) -> None:
+        _take_each(self, query, hits)
+
+
+@record
+class Sampled(NamedTuple):
+    """Keep the nearest among a fixed, evenly spread share of the rows."""
+
+    kept: Nearest
+    share: float
+
+    def reach(self, query: int) -> float:
+        return self.kept.reach(query)
+
+    def most_copies(self) -> int:
+        return _ALL
+
+    def take(self, query: int, row: int, distance: float) -> None:
+        if (np.int64(row) * _GOLDEN & 0xFFFFFFFF) < self.share * 2**32:
             self.kept.take(query, row, distance)
 
     def take_hits(self, query: int, hits: Hits) -> None:

@@ -200,14 +200,30 @@ class ClassWeights(NamedTuple):
     weights: FloatArray
 
 
+@inlined
+def _is_within(cuts: Cuts, one: int, other: int) -> bool:
+    is_shorter = cuts.ties[one] <= cuts.ties[other] and cuts.ends[one] <= cuts.ends[other]
+    return bool(cuts.begins[one] == cuts.begins[other] and is_shorter)
+
+
 @compiled
 def tally_classes(
     found: Candidates, cuts: Cuts, classes: ClassWeights, by_distance: bool, totals: FloatArray
 ) -> None:
     """Add up each class's votes, or votes times distances, in shape (classes, neighbourhoods)."""
     for hood in range(len(cuts.ends)):
-        for entry in range(cuts.begins[hood], cuts.ends[hood]):
+        first = counted = cuts.begins[hood]
+        # Equal votes only ever grow with k, so a neighbourhood starts from the one before.
+        if hood and cuts.kernel.outer == 0 and _is_within(cuts, hood - 1, hood):
+            counted = cuts.ends[hood - 1]
+            is_whole = cuts.portions[hood - 1] == 1 and cuts.ties[hood] >= counted
+            first = counted if is_whole else cuts.ties[hood - 1]
+            for code in range(len(totals)):
+                totals[code, hood] = totals[code, hood - 1]
+        for entry in range(first, cuts.ends[hood]):
             vote = cuts.vote(found, hood, entry)
+            if entry < counted:
+                vote -= cuts.vote(found, hood - 1, entry)
             if by_distance:
                 vote *= found.distances[entry]
             site = np.uint64(found.sites[np.uint64(entry)])

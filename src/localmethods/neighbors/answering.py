@@ -12,10 +12,12 @@ from localmethods.decisions.calibration import Scores
 from localmethods.decisions.explanation import Describer, accounts, as_frame
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import tie_slack
+from localmethods.neighbors.checks import Locality, locality
 from localmethods.neighbors.finding import Answer, Window
 from localmethods.neighbors.fitting import CHOICE_ROWS, SelfTuning
 from localmethods.neighbors.listing import nearest_rows
 from localmethods.neighbors.tuning import affordable_rows, choose
+from localmethods.search.index import check_k
 from localmethods.tables.rows import Sample
 from localmethods.tables.schema import warn
 
@@ -59,10 +61,20 @@ class LocalEstimator(SelfTuning):
             )
         return [each[:, 0] for each in answers]
 
+    def _need_every_row(self) -> None:
+        """Raise if the rows that were kept cannot stand for new ones."""
+
+    @property
+    def recall_(self) -> float:
+        """The measured share of a usual neighbourhood that the index finds: 1 if it is exact."""
+        self._check_fitted()
+        return self._finder.searcher.recall(min(self._typical_k() + 1, self._rows.n_sites))
+
     def _calibration_rows(self) -> Sample:
         """Return the rows whose leave-one-out scores calibrate the model."""
 
         def draw() -> Sample:
+            self._need_every_row()
             most, window = _CALIBRATION_ROWS, self._window
             return self._rows.sample(
                 affordable_rows(self._finder, window, most, self._visits_rows())
@@ -102,6 +114,14 @@ class LocalEstimator(SelfTuning):
             own_rows,
         )
         return widths[:, 0], rounding[:, 0]
+
+    def _locality(self, k: int | None) -> Locality:
+        self._check_fitted()
+        others = self._rows.total - 1
+        check_k(
+            k := int(min(self._typical_k(), others or 1)) if k is None else k, others, "n_neighbors"
+        )
+        return locality(self._finder, k, self._threads)
 
     def typicality(self, X: Any) -> FloatArray:
         """Return the share of training rows whose own neighbourhood is at least as wide.
@@ -171,6 +191,7 @@ class LocalEstimator(SelfTuning):
         """Each training row's prediction from all the others. A row of weight 0 has a gap."""
 
         def predict() -> AnyArray:
+            self._need_every_row()
             own_rows = np.arange(len(self._rows))
             twin = copy.copy(self)
             twin._window = self._own_window(self._window)
@@ -184,6 +205,7 @@ class LocalEstimator(SelfTuning):
         """The leave-one-out loss of each k or radius that was tried, under the chosen settings."""
 
         def single_point() -> dict[Any, float]:
+            self._need_every_row()
             sample = self._rows.sample(CHOICE_ROWS)
             window = self._own_window(self._window)
             trial = self._trial(window, sample)

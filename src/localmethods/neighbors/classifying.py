@@ -11,6 +11,7 @@ from localmethods.decisions.classes import ClassTarget, Voting
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.neighbors.answering import LocalEstimator
+from localmethods.neighbors.checks import NearestError, nearest_error
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.tuning import Trial, check_open_value, open_values
@@ -222,6 +223,13 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
                 }
             )
         return self._per_target(scores)
+
+    def _nearest_error(self) -> NearestError:
+        self._check_fitted()
+        self._need_every_row()
+        if len(self._targets) > 1 or self._rows.total < 2:
+            raise ValueError("The Bayes error is checked for one target, on two rows or more.")
+        return nearest_error(self._finder, self._targets[0], self._has_copies, self._threads)
 
     def _describer(self, hoods: Neighborhoods) -> Describer:
         # What a vote for each class is worth once weights, smoothing and sharpness have acted.

@@ -22,7 +22,7 @@ KERNELS = {"distance": VoteKernel(1, -1), "peaked": VoteKernel(1, 2), **SHAPES}
 TIES = ("share", "all", "random")
 
 Answer = Callable[[Neighborhoods], tuple[AnyArray, ...]]
-"""Gives arrays with one entry for each neighbourhood along their first axis."""
+"""Gives arrays with an entry for each neighbourhood, or each query, along their first axis."""
 Parts = Iterator[tuple[IntArray, Neighborhoods]]
 
 
@@ -128,7 +128,7 @@ class Finder:
         for part, hoods in parts:
             if window.ties == "random" and n_sizes == 1:
                 _draw_among_ties(hoods, window.seed)
-            found = [each.reshape(len(part), n_sizes, *each.shape[1:]) for each in answer(hoods)]
+            found = [each.reshape(len(part), -1, *each.shape[1:]) for each in answer(hoods)]
             if len(part) == n_queries:
                 return found
             answers = answers or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in found]

@@ -9,7 +9,6 @@ from localmethods.arrays import FloatArray
 from localmethods.neighbors.column_weights import Lesson, learn_factors
 from localmethods.search.distances import Distance
 from localmethods.search.naming import POWERS, MetricLike, fit_distance, minkowski_power
-from localmethods.search.plans import Plan
 from localmethods.tables.items import ItemSchema
 from localmethods.tables.ranking import Ranking, skewed_columns
 from localmethods.tables.rows import Rows
@@ -50,7 +49,7 @@ def candidate_spaces(
     rows: Rows,
     given: Geometry,
     lesson: Callable[[], Lesson] | None,
-    plan: Plan,
+    needs_euclid: bool,
     seed: int,
     threads: int,
 ) -> list[Space]:
@@ -61,7 +60,7 @@ def candidate_spaces(
     """
     schema, settled = rows.table.schema, given
     if is_auto(given.metric):
-        is_textbook = lesson is None or (plan.recall < 1 and not isinstance(schema, ItemSchema))
+        is_textbook = lesson is None or (needs_euclid and not isinstance(schema, ItemSchema))
         settled = given._replace(metric="euclidean" if is_textbook else _best_metric(rows.table))
     if isinstance(schema, ItemSchema):
         settled, lesson = settled._replace(scale=None), None

@@ -25,6 +25,15 @@ def check_choice(name: str, value: Any, allowed: Sequence[str | None]) -> None:
         raise ValueError(f"{name} must be one of {listed(allowed, 20)}; got {value!r}.")
 
 
+def describe_input(tags: Any, metric: Any) -> Any:
+    """Return scikit-learn's tags, with what a table may hold under this metric."""
+    is_precomputed = metric == "precomputed"
+    tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed
+    tags.input_tags.allow_nan = not is_precomputed
+    tags.input_tags.sparse = metric in ("auto", *SPARSE_METRICS)
+    return tags
+
+
 class Indexed(Estimator):
     """From a table to points, and an index over them."""
 
@@ -68,9 +77,15 @@ class Indexed(Estimator):
         self._rows = training.rows
         return training
 
+    def _needs_euclid(self) -> bool:
+        """Return whether a metric that was left open must be Euclid's."""
+        return self._plan.recall < 1
+
     def _spaces(self, lesson: Callable[[], Lesson] | None = None, seed: int = 0) -> list[Space]:
         given = Geometry._make(getattr(self, name, "auto") for name in Geometry._fields)
-        return candidate_spaces(self._rows, given, lesson, self._plan, seed, self._threads)
+        return candidate_spaces(
+            self._rows, given, lesson, self._needs_euclid(), seed, self._threads
+        )
 
     def _move_to(self, space: Space) -> None:
         self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
@@ -82,9 +97,4 @@ class Indexed(Estimator):
         return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        is_precomputed = isinstance(self.metric, str) and self.metric == "precomputed"
-        tags.input_tags.pairwise = tags.input_tags.positive_only = is_precomputed
-        tags.input_tags.allow_nan = not is_precomputed
-        tags.input_tags.sparse = self.metric in ("auto", *SPARSE_METRICS)
-        return tags
+        return describe_input(super().__sklearn_tags__(), self.metric)

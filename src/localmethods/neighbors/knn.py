@@ -9,11 +9,18 @@ from localmethods.arrays import FloatArray
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.classifying import Classifying
 from localmethods.neighbors.finding import Window
+from localmethods.neighbors.geometry import Space, is_auto
+from localmethods.neighbors.reducing import CONDENSERS, Reduction, read_steps
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import auto_ks
 from localmethods.search.index import check_k
 from localmethods.search.naming import MetricLike
-from localmethods.tables.rows import Rows, Sample
+from localmethods.tables.items import ItemSchema
+from localmethods.tables.rows import Rows, Sample, Training
+
+
+class NoScoresError(ValueError, AttributeError):
+    """Raised by methods and by attributes alike, which ``hasattr`` must then find absent."""
 
 
 class _ByCount(LocalEstimator):
@@ -75,7 +82,13 @@ class KNNClassifier(_ByCount, Classifying):
     class_weight : dict, "balanced" or list of dict, optional
     categorical : list, optional
         Columns to treat as categories although they hold numbers.
-    index : {"auto", "kd_tree", "scan"}, default="auto"
+    prototypes : str or sequence, optional
+        Methods of `edit` and `condense` to apply in turn, each a name or a pair of a name and its
+        k. Only the kept rows are stored, under the whole table's scaling and tuning. Editing has
+        k = 3, and condensing serves the model's k, which is 1 if it was left open.
+    index : str or dict, default="auto"
+        A method of `NeighborIndex`, or a dict of its ``method``, ``recall`` and ``epsilon``. "lsh"
+        and "graph" alone have a recall of 0.95.
     metric_params : dict, optional
     n_jobs : int, default=-1
     random_state : int, default=0
@@ -88,6 +101,8 @@ class KNNClassifier(_ByCount, Classifying):
     feature_weights_ : ndarray of shape (n_columns,)
     best_params_ : dict
         Parameters that rebuild this model without tuning.
+    prototype_indices_ : ndarray
+        With ``prototypes``, the numbers of the kept rows.
 
     Examples
     --------
@@ -95,6 +110,8 @@ class KNNClassifier(_ByCount, Classifying):
     >>> model.predict_proba([[0.5]]).round(2)
     array([[0.67, 0.33]])
     """
+
+    prototypes: Any
 
     def __init__(
         self,
@@ -111,12 +128,50 @@ class KNNClassifier(_ByCount, Classifying):
         loss: Any = "zero_one",
         class_weight: Any = None,
         categorical: Any = None,
-        index: str = "auto",
+        prototypes: Any = None,
+        index: Any = "auto",
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,
     ) -> None:
         self._keep(locals())
+
+    def _read_targets(self, training: Training) -> None:
+        self._steps = read_steps(self.prototypes)
+        if self._steps and len(training.targets) > 1:
+            raise ValueError("prototypes are chosen for one target; y has several.")
+        super()._read_targets(training)
+
+    def _needs_euclid(self) -> bool:
+        return super()._needs_euclid() or any(step.method == "voronoi" for step in self._steps)
+
+    def _reduce(self, space: Space) -> None:
+        if not self._steps:
+            return
+        if self._is_tuned and any(step.method in CONDENSERS for step in self._steps):
+            textbook = {"smoothing": 0.0, "sharpness": 1.0}
+            setting = {
+                n: v if is_auto(getattr(self, n)) else getattr(self, n) for n, v in textbook.items()
+            }
+            self._adopt(setting)
+            self.n_neighbors_, self._window = 1, self._window.at(1)
+            self.best_params_ |= setting | {"n_neighbors": 1}
+        del self._finder
+        reduction = Reduction(self._rows, self._targets[0], space.distance, self._threads)
+        for step in self._steps:
+            reduction.apply(step, self.n_neighbors_, self._window.seed)
+        self._rows, self._targets = reduction.rows, [reduction.target]
+        if isinstance(schema := self._rows.table.schema, ItemSchema):
+            schema.shelf.keep(self._rows.table.cells)
+        self._move_to(space._replace(distance=reduction.distance))
+        self.prototype_indices_ = np.sort(self._rows.numbers).astype(np.int64)
+
+    def _need_every_row(self) -> None:
+        if self._steps:
+            raise NoScoresError(
+                "Leave-one-out scores, typicality and sets need the rows that prototypes drop. "
+                "Fit without prototypes, or use cross-validation."
+            )
 
 
 class KNNRegressor(_ByCount, Regressing):
@@ -167,7 +222,7 @@ class KNNRegressor(_ByCount, Regressing):
         loss: Any = "squared",
         quantile: float = 0.5,
         categorical: Any = None,
-        index: str = "auto",
+        index: Any = "auto",
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = -1,
         random_state: int | None = 0,

@@ -12,7 +12,7 @@ from localmethods.search.cells import Cells
 from localmethods.search.distances import Distance
 from localmethods.search.graph import Graph, graph_library
 from localmethods.search.hashing import Hashing
-from localmethods.search.searcher import BATCH_ENTRIES, Searcher
+from localmethods.search.searcher import BATCH_ENTRIES, LONG_LIST, Searcher
 
 _TRIAL_ROWS = 1000
 _MOST_TRIAL_ENTRIES = 2**17
@@ -112,7 +112,7 @@ class ApproximateSearcher(Searcher):
     def _tune(self, k: int) -> _Tuning:
         """Raise the effort until the recall is enough, trying again only the queries that fail."""
         queries = self._points[thinned(self._trial_rows, max(_MOST_TRIAL_ENTRIES // k, 100))]
-        if len(queries) < 2:
+        if len(queries) < 2 or k > LONG_LIST:
             return _Tuning(0, 1.0)
         limits = self._tried(queries, k, 0)[:, -1:] * (1 + REORDERING)
         shares, effort = np.zeros(len(queries)), k if isinstance(self._prober, Graph) else 1

@@ -11,6 +11,7 @@ from localmethods.engine.threads import thread_count
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
 from localmethods.search.plans import Plan, build_searcher
 from localmethods.tables.items import is_sparse, learn_rows, read_table
+from localmethods.tables.schema import Schema
 from localmethods.tables.training import TrainingTable
 
 MOST_RESULTS = 2**32
@@ -160,6 +161,19 @@ class NeighborIndex:
 
         self._searcher.for_each_batch(queries, answer, len(self), thread_count(self.n_jobs))
         return distances
+
+
+class ScaledIndex(NeighborIndex):
+    """A `NeighborIndex` whose distances are taken between scaled columns."""
+
+    def __init__(self, X: Any, scale: str | None, **settings: Any) -> None:
+        self._scale = scale
+        super().__init__(X, **settings)
+
+    @property
+    def schema(self) -> Schema:
+        """The training table's columns."""
+        return self._schema
 
 
 def pairwise_distances(

@@ -22,6 +22,11 @@ from localmethods.search.supplied import Opaque
 BATCH_ENTRIES = 2**18
 """About the most neighbours, or cells of queries, that one thread holds at a time."""
 
+LONG_LIST = 600
+"""More neighbours than these are found by radius, and then sorted."""
+
+_FEW_QUERIES = 32
+_SAMPLED_LIST = 64
 _UNSORTED_QUERIES = 256
 _UNSORTED_CELLS = 2**14
 
@@ -134,7 +139,9 @@ class Searcher:
             work(order[part], queries.take(order[part], axis=0).astype(np.float64, copy=False))
 
         threads = 1 if self._index.is_serial else threads
-        largest = max(1, BATCH_ENTRIES // max(width, self._n_columns, self._index.held))
+        width = max(width, self._n_columns, self._index.held)
+        # Very wide work still takes a few queries at a time, to repay its calls.
+        largest = max(1, BATCH_ENTRIES // width, min(_FEW_QUERIES, 8 * BATCH_ENTRIES // width))
         run_chunks(run, len(queries), threads, self._index.smallest_chunk, largest, label)
 
     def _locality_order(self, queries: FloatArray, threads: int) -> IntArray:
@@ -172,10 +179,9 @@ class Searcher:
 
         A caller that deals with ties up to rounding itself can save some time.
         """
-        # A sorted list costs about k² to keep, which at last is more than sorting every row.
-        if k * k > 200 * self.n_rows + 2**16:
-            pairs = [self._nearest_by_sorting(query[None], k) for query in queries]
-            distances, rows = map(np.array, zip(*pairs, strict=True))
+        # A sorted list costs about k² to keep, which at last is more than sorting afterwards.
+        if k > LONG_LIST and self._index.is_exact:
+            distances, rows = self._nearest_by_sorting(queries, k)
         else:
             rule = self._listed(queries, k, settles_ties and isinstance(self._index, Scan))
             distances, rows = self.distance.finish(rule.distances)[:, :k], rule.rows[:, :k]
@@ -200,11 +206,28 @@ class Searcher:
                 rule.distances[close], rule.rows[close] = again.distances, again.rows
         return rule
 
-    def _nearest_by_sorting(self, query: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
-        distances = self.everything(query)[0]
-        near = np.flatnonzero(distances <= np.partition(distances, k - 1)[k - 1])
-        rows = near[np.argsort(distances[near], kind="stable")[:k]]
-        return distances[rows], rows
+    def _nearest_by_sorting(self, queries: FloatArray, k: int) -> tuple[FloatArray, IntArray]:
+        """List the rows within a radius that a sample suggests, and go further if too few are."""
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        pending, wanted = np.arange(len(queries)), 1.2 * k
+        while len(pending):
+            radii = np.full(len(pending), np.inf)
+            if wanted < self.n_rows:
+                sample = rules.nearest(len(pending), _SAMPLED_LIST)
+                self._search(rules.Sampled(sample, _SAMPLED_LIST / wanted), queries[pending], False)
+                radii = self.distance.finish(sample.distances[:, -1]) * (1 + REORDERING)
+            is_short = np.zeros(len(pending), bool)
+            for part, found in self.within(queries[pending], radii):
+                is_short[part] = np.diff(found.starts) < k
+                for query, start in zip(pending[part], found.starts, strict=False):
+                    if start + k <= len(found.rows):
+                        distances[query] = found.distances[start : start + k]
+                        rows[query] = found.rows[start : start + k]
+            if wanted >= self.n_rows:
+                distances[pending[is_short]] = np.inf
+                break
+            pending, wanted = pending[is_short], 1.5 * wanted
+        return distances, rows
 
     def everything(self, queries: FloatArray) -> FloatArray:
         """Return the distance from each query to every row."""

@@ -18,7 +18,6 @@ from localmethods.search.supplied import Opaque
 from localmethods.tables.training import TrainingTable
 
 _SHORTLIST = 100
-_BLUR = 0.7
 _BLOCK_CELLS = 2**17
 
 
@@ -37,7 +36,7 @@ class Tangent(Opaque):
             raise ValueError(
                 f"shortlist must be a number of rows, or None for all; got {self.shortlist!r}."
             )
-        blur = params.get("blur", _BLUR)
+        blur = params.get("blur", 0.25 + min(self.shape) / 50)
         if not isinstance(blur, Real) or not 0 <= float(blur) < np.inf:
             raise ValueError(f"blur must be a standard deviation in pixels; got {blur!r}.")
         self._blurs = [_blurring(size, float(blur)) for size in self.shape]

@@ -17,6 +17,7 @@ _NUMBERS_AT_ONCE = 2**22
 _MOST_VARIANCE = 25.0
 """In variances of what a polynomial of the same degree over all the rows leaves unexplained."""
 _LEAST_MISFIT = 1e-5
+_CLOSE_MISFIT = 0.02
 _SLOPE_STRICTNESS = 5.0
 
 
@@ -126,7 +127,11 @@ class LocalCurve(Curve):
                 | (values > high + OVERSHOOT * (high - low))
             ).any()
         ):
-            room = OVERSHOOT * (high - low) / self._misfits
+            numbers, own = (each[:, : self.sites.n_numbers] for each in (points, self.sites.points))
+            is_between = ((numbers > own.min(axis=0)) & (numbers < own.max(axis=0))).all(axis=1)
+            # A trend may go on past the data. Within a gap, only a very close fit is followed.
+            trust = np.where(is_between[:, None], _CLOSE_MISFIT, 1.0) / self._misfits
+            room = OVERSHOOT * (high - low) * np.maximum(trust, 1.0)
             values = values.clip(low - room, high + room)
         return Fit(values, leverage, variances)
 

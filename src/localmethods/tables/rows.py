@@ -9,7 +9,7 @@ import numpy as np
 from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, scattered
 from localmethods.tables.frames import Table
 from localmethods.tables.items import learn_rows
-from localmethods.tables.schema import Schema, complete_rows, learn_schema, refuse_empty
+from localmethods.tables.schema import Schema, complete_rows, learn_schema, refuse_empty, warn
 from localmethods.tables.sites import Sites, find_sites
 from localmethods.tables.targets import Labels, Targets, counted_rows
 from localmethods.tables.training import TrainingTable
@@ -138,7 +138,10 @@ class Rows:
             self.numbers[sample.rows], np.append(firsts, len(sample.rows)).astype(np.int32)
         )
         cells = self.table.cells.take(sites, axis=0)
-        return Rows(self.table.schema, cells, layout, sample.counts, sample.weights), sites
+        rows = Rows(self.table.schema, cells, layout, sample.counts, sample.weights)
+        if self.originals is not self.table.cells:
+            rows.originals = self.originals.take(sites, axis=0)
+        return rows, sites
 
 
 class Training(NamedTuple):
@@ -151,6 +154,19 @@ class Training(NamedTuple):
     """A list of `Labels`, or numbers of shape (n_rows, n_targets), in canonical order."""
     target_names: list[Any]
     is_flat: bool
+
+    def only_labels(self, owner: str) -> Labels:
+        """Return the classes, for an owner that takes one target."""
+        if len(self.targets) > 1:
+            raise ValueError(f"y should be a 1d array: {owner} takes one target.")
+        if not self.is_flat:
+            from sklearn.exceptions import DataConversionWarning
+
+            warn(
+                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
+            )
+        labels: Labels = self.targets[0]
+        return labels
 
     def target_columns(self) -> list[AnyArray]:
         """Return each target's numbers or class codes."""

@@ -1,0 +1,65 @@
+"""Picks the columns by which rows are compared, and reads new rows to match."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from localmethods.cli.loading import FileOptions, load, refuse_infinity, split_names, values_of
+from localmethods.cli.reading import TableFile, identifier_columns
+from localmethods.cli.terminal import note
+from localmethods.tables.schema import listed
+
+_ON_EARTH = {"degrees": True, "radius": 6371.0}
+
+
+class ColumnOptions(Protocol):
+    """The options that pick columns."""
+
+    @property
+    def columns(self) -> list[str] | None: ...
+    @property
+    def ignore(self) -> list[str] | None: ...
+
+
+def feature_names(file: TableFile, options: ColumnOptions, target: str | None = None) -> list[str]:
+    """Return the columns to use, and say which were left out as identifiers."""
+    chosen = list(dict.fromkeys(map(file.column, split_names(options.columns))))
+    unwanted = {target, *map(file.column, split_names(options.ignore))}
+    identifiers = (
+        [] if chosen else [name for name in identifier_columns(file.values) if name not in unwanted]
+    )
+    for name in identifiers:
+        note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
+    unwanted.update(identifiers)
+    names = [
+        name
+        for name in chosen or file.text.columns
+        if name not in unwanted and values_of(file, name).count()
+    ]
+    if not names:
+        purpose = "compare rows by" if target is None else f"predict {target!r} from"
+        raise ValueError(f"{file.path} has no column left to {purpose}.")
+    return names
+
+
+def read_like(path: Path, file: TableFile, used: list[str], options: FileOptions) -> TableFile:
+    """Read the rows to answer for, as these columns of the training table were read."""
+    new = load(path, options, like=file.without(set(file.text.columns) - set(used)))
+    if absent := [name for name in used if name not in new.text.columns]:
+        raise ValueError(
+            f"{path} lacks {listed(absent)}, which {file.path} has. Add what is missing "
+            "(empty cells will do), or leave it out with --ignore."
+        )
+    refuse_infinity(new, used)
+    return new
+
+
+def distance_settings(metric: str, features: pl.DataFrame) -> dict[str, Any]:
+    """Return the library's parameters for --metric on these columns."""
+    return {
+        "metric": metric,
+        "metric_params": _ON_EARTH if metric == "haversine" else None,
+        # The reader has already told text from numbers.
+        "categorical": [column.name for column in features if column.dtype == pl.String],
+    }

@@ -1,0 +1,60 @@
+"""The `neighbors` command."""
+
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from typer import Argument, Option
+
+from localmethods.cli.options import (
+    Categorical,
+    Columns,
+    Dates,
+    Decimal,
+    Encoding,
+    Ignore,
+    Metric,
+    Output,
+    with_request,
+)
+
+
+class NeighborsRequest(NamedTuple):
+    """What to read and how to compare its rows. Each field is an argument or option."""
+
+    table: Annotated[Path, Argument(metavar="TABLE", help="The rows to search: CSV or TSV.")]
+    new: Annotated[
+        Path | None, Argument(metavar="[NEW]", help="The rows to search for. By default, TABLE's.")
+    ] = None
+    neighbors: Annotated[
+        int, Option("--neighbors", "-k", min=1, metavar="K", help="The rows to list for each.")
+    ] = 5
+    metric: Metric = "euclidean"
+    scale: Annotated[
+        str, Option(metavar="HOW", help="Divide columns by: standard, robust, range or none.")
+    ] = "standard"
+    recall: Annotated[
+        float, Option(metavar="SHARE", help="The share of the true neighbours that must be found.")
+    ] = 1.0
+    columns: Columns = None
+    ignore: Ignore = None
+    categorical: Categorical = None
+    decimal: Decimal = None
+    dates: Dates = None
+    encoding: Encoding = "utf-8"
+
+
+@with_request
+def neighbors(request: NeighborsRequest, output: Output = None) -> None:
+    """List the rows of TABLE most like each row of NEW, or most like each other.
+
+    Each line has the query's row number, the rank, the neighbour's row number and distance, and its
+    cells. A column that names the queries comes along.
+    """
+    from localmethods.cli.similar import similar_rows
+    from localmethods.cli.writing import check_output, write_table
+    from localmethods.progress import show_progress
+
+    check_output(output, [path for path in (request.table, request.new) if path])
+    with show_progress():
+        lines, answers = similar_rows(request)
+    write_table(lines, output, keep=answers)

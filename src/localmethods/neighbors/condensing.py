@@ -1,0 +1,116 @@
+"""Chooses few sites on which kNN still gets the others right: Hart's rule, and Angiulli's."""
+
+import numpy as np
+
+from localmethods.arrays import BoolArray, FloatArray, IntArray, thinned
+from localmethods.engine.condensing import Guard, Offers, keep_in_turn, take_offers
+from localmethods.engine.threads import report
+from localmethods.engine.votes import tie_slack
+from localmethods.search.distances import Distance
+from localmethods.search.searcher import Searcher
+
+_FEWEST_CANDIDATES = 32
+_MEDOID_SITES = 200
+
+
+class Store:
+    """The prototypes so far, and every site's nearest among them.
+
+    Parameters
+    ----------
+    points : ndarray of shape (n_sites, n_columns)
+    distance : Distance
+    codes, rounding : ndarray of shape (n_sites,)
+        Each site's class, and the error that its distances may have.
+    k, threads : int
+    """
+
+    def __init__(
+        self,
+        points: FloatArray,
+        distance: Distance,
+        codes: IntArray,
+        rounding: FloatArray,
+        k: int,
+        threads: int,
+    ) -> None:
+        self._points, self._distance, self._threads = points, distance, threads
+        shape = len(points), k
+        self._guard = Guard(np.full(shape, np.inf), np.full(shape, -1), codes, rounding)
+        self._is_kept, self._is_settled = np.zeros((2, len(points)), bool)
+
+    def _searcher(self, sites: IntArray) -> Searcher:
+        return Searcher(
+            self._points[sites], self._distance.restricted(sites), "auto", self._threads
+        )
+
+    def _add(self, added: IntArray) -> IntArray:
+        """Make these sites prototypes, and return those that are then neither kept nor settled."""
+        guard, searcher = self._guard, self._searcher(added)
+        self._is_kept[added] = True
+        length = guard.distances.shape[1]
+        # Where the old prototypes are few or far off, many new ones would lie within them.
+        are_many = len(added) > max(length, np.count_nonzero(self._is_kept) / 4)
+
+        def work(sites: IntArray, batch: FloatArray) -> None:
+            reach = guard.distances[sites, -1]
+            if are_many or (len(added) > length and (reach == np.inf).any()):
+                kth = searcher.nearest(batch, length, settles_ties=False)[0][:, -1]
+                reach = np.minimum(reach, kth + 3 * tie_slack(kth, guard.rounding[sites]))
+            for part, found in searcher.within(batch, reach):
+                offers = Offers(
+                    sites[part].astype(np.intp), found.starts, added[found.rows], found.distances
+                )
+                take_offers(guard, offers, self._is_settled)
+
+        searcher.for_each_batch(self._points, work, 16 * length, self._threads, label="")
+        report("Condensing", int(self._is_settled.sum()), len(self._points))
+        return np.flatnonzero(~(self._is_kept | self._is_settled))
+
+    def hart(self, seed: int) -> IntArray:
+        """Return the sites kept by visiting them in a shuffled order until a pass adds none."""
+        turns = np.random.default_rng(seed).permutation(len(self._points))
+        failing: IntArray = np.arange(len(turns))
+        while len(failing):
+            size = max(_FEWEST_CANDIDATES, int(np.count_nonzero(self._is_kept)))
+            failing = self._add(self._in_turn(failing[np.argsort(turns[failing])[:size]]))
+        return np.flatnonzero(self._is_kept)
+
+    def _in_turn(self, sites: IntArray) -> IntArray:
+        """Return those of some unsettled sites that are still unsettled when their turn comes."""
+        guard, is_kept = (
+            Guard._make(each[sites] for each in self._guard),
+            np.zeros(len(sites), bool),
+        )
+        # Here the lists name old prototypes by their places after these sites.
+        old, places = np.unique(guard.prototypes, return_inverse=True)
+        guard = guard._replace(
+            prototypes=np.where(
+                guard.prototypes < 0, -1, len(sites) + places.reshape(len(sites), -1)
+            ),
+            codes=np.append(guard.codes, self._guard.codes[old]),
+        )
+        queries = self._points[sites].astype(np.float64, copy=False)
+        for part, found in self._searcher(sites).within(queries, guard.distances[:, -1].copy()):
+            turns = np.arange(part.start, part.stop)
+            keep_in_turn(guard, Offers(turns, found.starts, found.rows, found.distances), is_kept)
+        return sites[is_kept]
+
+    def fcnn(self) -> IntArray:
+        """Return the sites kept by adding, for each prototype, the nearest that it gets wrong."""
+        codes = self._guard.codes
+        failing = self._add(np.array([self._medoid(codes == code) for code in np.unique(codes)]))
+        while len(failing):
+            nearest = self._guard.prototypes[failing, 0]
+            # In single precision, rounding cannot choose between equally near sites.
+            gaps = self._guard.distances[failing, 0]
+            order = np.lexsort(((gaps / (gaps.max() or 1.0)).astype(np.float32), nearest))
+            failing = self._add(np.sort(failing[order[np.diff(nearest[order], prepend=-1) > 0]]))
+        return np.flatnonzero(self._is_kept)
+
+    def _medoid(self, is_member: BoolArray) -> int:
+        sites = thinned(np.flatnonzero(is_member), _MEDOID_SITES)
+        totals = (
+            self._searcher(sites).everything(self._points[sites].astype(np.float64)).sum(axis=1)
+        )
+        return int(sites[np.argmax(totals <= totals.min() * (1 + 1e-9))])
