@@ -197,7 +197,9 @@ RACES = [
 def run_indexes() -> bool:
     """Print each approximate method's times, and return whether new queries got their recall."""
     print(
-        "| Rows | `method` | Build | Tune | Queries | Recall: stated, found |\n|---|---|--:|--:|--:|---|"
+        "| Rows | `method` | Build | Tune | Queries | Recall: stated, found |",
+        "|---|---|--:|--:|--:|---|",
+        sep="\n",
     )
     passed = True
     for name, data in [
@@ -222,10 +224,8 @@ def run_indexes() -> bool:
             found = np.mean(distances <= limits)
             passed &= found >= recall - 0.01
             times = " | ".join(map(duration, (building, tuning, searching)))
-            print(
-                f"| {name * (recall == 1)} | {'exact' if recall == 1 else method} | {times} | {stated:.3f}, {found:.3f} |",
-                flush=True,
-            )
+            labels = f"{name} | exact" if recall == 1 else f" | {method}"
+            print(f"| {labels} | {times} | {stated:.3f}, {found:.3f} |", flush=True)
     return bool(passed)
 
 

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from localmethods import theory
+    from localmethods import plot, theory
     from localmethods.bandwidth.selection import select_bandwidth
     from localmethods.bayes.joint import KernelDensityClassifier
     from localmethods.bayes.naive import NaiveBayes
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from localmethods.smoothing.kernel import LocalPolynomial, NadarayaWatson
     from localmethods.smoothing.loess import Loess
     from localmethods.smoothing.spline import SmoothingSpline
+    from localmethods.storage.models import load, save
     from localmethods.sums.kernels import Kernel
 
 __version__ = "0.2.0"
@@ -45,7 +46,10 @@ __all__ = [
     "SmoothingSpline",
     "condense",
     "edit",
+    "load",
     "pairwise_distances",
+    "plot",
+    "save",
     "select_bandwidth",
     "show_progress",
     "theory",
@@ -72,7 +76,9 @@ _MODULES = {
     "SmoothingSpline": "smoothing.spline",
     "condense": "neighbors.prototypes",
     "edit": "neighbors.prototypes",
+    "load": "storage.models",
     "pairwise_distances": "search.index",
+    "save": "storage.models",
     "select_bandwidth": "bandwidth.selection",
     "show_progress": "progress",
 }
@@ -80,7 +86,7 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name == "theory":
+        if name in ("plot", "theory"):
             return import_module(f"{__name__}.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

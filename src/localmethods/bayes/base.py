@@ -12,10 +12,12 @@ from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from localmethods.decisions.classes import ClassTarget
 from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
+from localmethods.records import Record
+from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
-from localmethods.tables.rows import read_training
 from localmethods.tables.schema import listed, warn
+from localmethods.tables.stored import describe_rows, read_rows
 
 _LEAST_IN_SAMPLE = 0.25
 """A class is sampled as if it had at least this part of an even share of the rows."""
@@ -51,8 +53,8 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
     n_jobs: Any
 
     @abstractmethod
-    def _learn(self) -> None:
-        """Estimate each class's density."""
+    def _learn(self, state: Record | None) -> None:
+        """Estimate each class's density, with the bandwidths that were saved if there are any."""
 
     @abstractmethod
     def _log_densities(self, cells: FloatArray) -> FloatArray:
@@ -82,30 +84,28 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
         """
         self._forget()
         self._need_target(y)
+        extras = sample_weight, counts, self.categorical
+        self._take(arrange(*read_block(Table(X), y, *extras, has_classes=True)))
+        return self
+
+    def _take(self, training: Training, state: Record | None = None) -> None:
+        self._training, self._rows = training, training.rows
         self._threads = thread_count(self.n_jobs)
-        training = read_training(
-            Table(X),
-            y,
-            sample_weight,
-            counts,
-            self.categorical,
-            has_classes=True,
-            merges=True,
-            are_distances=False,
-        )
         labels = training.only_labels(type(self).__name__)
-        self._rows, self._has_copies = (
-            training.rows,
-            has_copies(training.rows, training.target_columns()),
-        )
+        self._has_copies = has_copies(training.rows, training.targets)
         self._target = ClassTarget(training.rows, labels, None, self.loss)
         self.classes_ = self._target.classes
         self.priors_ = self._read_priors()
         with np.errstate(divide="ignore"):
             self._log_priors = np.log(self.priors_)[:, None]
-        self._learn()
-        self._adopt_columns(training.rows.table.schema)
-        return self
+        self._learn(state)
+        self._adopt_columns(training.heading.schema)
+
+    def _state(self) -> dict[str, Any]:
+        return {"table": describe_rows(self._training.heading, self._training.block())}
+
+    def _restore(self, state: Record) -> None:
+        self._take(arrange(*read_rows(state.part("table"), has_classes=True)), state)
 
     def _read_priors(self) -> FloatArray:
         priors, labels = self.priors, self.classes_.tolist()

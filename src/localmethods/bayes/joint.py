@@ -15,9 +15,10 @@ from localmethods.bayes.filling import fill_gaps
 from localmethods.bayes.members import ClassDensity
 from localmethods.density.settings import is_method, read_bandwidth
 from localmethods.engine.threads import serial_blas
+from localmethods.records import Record
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
-from localmethods.sums.spread import Spread
+from localmethods.sums.spread import Spread, read_spread
 from localmethods.tables.columns import UNSEEN
 from localmethods.tables.observations import Observations, part_of
 from localmethods.tables.schema import listed
@@ -83,7 +84,7 @@ class KernelDensityClassifier(BayesClassifier):
     ) -> None:
         self._keep(locals())
 
-    def _learn(self) -> None:
+    def _learn(self, state: Record | None) -> None:
         table, self._kernel = self._rows.table, Kernel(self.kernel)
         if is_method(self.bandwidth) and self.bandwidth not in METHODS:
             raise ValueError(
@@ -105,20 +106,35 @@ class KernelDensityClassifier(BayesClassifier):
         if not len(self._columns):
             self._matrices, self._ratios = [], np.empty(0)
             return
-        trial = self._trial(
-            int(np.clip(math.sqrt(_PAIR_BUDGET / (len(self._columns) + 12)), 300, 2000))
-        )
+        if state:
+            self._read_kernels(state)
+        else:
+            self._choose_kernels(spans)
+        self._densities = self._class_densities(self._matrices, np.ones(len(self._columns), bool))
+        for row, density in zip(self.bandwidth_, self._densities, strict=True):
+            row[self._columns] = density.sums.spread.widths * self._stretch(self._ratios)
+
+    def _choose_kernels(self, spans: FloatArray) -> None:
+        size = math.sqrt(_PAIR_BUDGET / (len(self._columns) + 12))
+        trial = self._trial(int(np.clip(size, 300, 2000)))
         with serial_blas():
             if is_method(self.bandwidth) and self.bandwidth == "auto":
                 self._choose(trial)
             else:
                 self._matrices = self._stated(spans)
-                self._ratios = self._tuned(trial, self._matrices, tunes_numbers=False)[1][
-                    self._n_numbers :
-                ]
-        self._densities = self._class_densities(self._matrices, np.ones(len(self._columns), bool))
-        for row, density in zip(self.bandwidth_, self._densities, strict=True):
-            row[self._columns] = density.sums.spread.widths * self._stretch(self._ratios)
+                _, stretch = self._tuned(trial, self._matrices, tunes_numbers=False)
+                self._ratios = stretch[self._n_numbers :]
+
+    def _state(self) -> dict[str, Any]:
+        kernels = [{"bandwidth": each} for each in self._matrices]
+        return super()._state() | {"kernels": kernels, "category_weights": self._ratios}
+
+    def _read_kernels(self, state: Record) -> None:
+        n_numbers, n_labels = self._n_numbers, len(self._columns) - self._n_numbers
+        self._ratios = state.floats("category_weights", n_labels, low=0.0, high=1.0)
+        self._matrices = [
+            read_spread(each, n_numbers) for each in state.parts("kernels", len(self.classes_))
+        ]
 
     def _stretch(self, ratios: FloatArray) -> FloatArray:
         return np.append(np.ones(self._n_numbers), ratios)

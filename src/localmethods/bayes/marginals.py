@@ -62,6 +62,10 @@ class Marginal(ABC):
     def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
         """Return `logpdf` at training rows of these classes and weights, each left out."""
 
+    def chosen(self) -> dict[str, FloatArray]:
+        """Return what does not simply follow from the rows, to be saved."""
+        return {}
+
 
 class Frequencies(Marginal):
     """Smoothed shares of levels, or of the bins between ``edges``, the outer ones left open."""
@@ -74,6 +78,9 @@ class Frequencies(Marginal):
             [sum_by(self._levels(each.values), each.masses, n_levels) for each in classes]
         )
         self._is_seen = self._totals.any(axis=0) | (edges is not None)
+
+    def chosen(self) -> dict[str, FloatArray]:
+        return {} if self._edges is None else {"edges": self._edges}
 
     def _levels(self, values: FloatArray) -> IntArray:
         if self._edges is None:
@@ -141,6 +148,9 @@ class Kernels(Marginal):
         self, classes: list[Known], kernel: Kernel, widths: FloatArray, threads: int
     ) -> None:
         self._classes, self._kernel, self.widths, self._threads = classes, kernel, widths, threads
+
+    def chosen(self) -> dict[str, FloatArray]:
+        return {"bandwidth": self.widths}
 
     @cached_property
     def _densities(self) -> list[ClassDensity]:

@@ -15,6 +15,7 @@ from localmethods.bayes.widths import classifying_widths, tempered
 from localmethods.decisions.explanation import free_name
 from localmethods.density.settings import by_column, is_method, read_length
 from localmethods.engine.threads import run_chunks
+from localmethods.records import Record
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.tables.columns import Category
@@ -104,7 +105,7 @@ class NaiveBayes(BayesClassifier):
             raise ValueError(f"alpha must be 0 or more; got {self.alpha!r}.")
         self._kernel = Kernel(self.kernel)
 
-    def _learn(self) -> None:
+    def _learn(self, state: Record | None) -> None:
         self._check_settings()
         rows, table = self._rows, self._rows.table
         members = [np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))]
@@ -115,6 +116,7 @@ class NaiveBayes(BayesClassifier):
         self._marginals: dict[int, Marginal] = {}
         self.bandwidth_ = np.full((len(members), len(blocks[0])), np.nan)
         smooth: dict[int, list[Known]] = {}
+        saved = state.parts("marginals", len(blocks[0])) if state else []
         for at in np.flatnonzero(table.moments.high > table.moments.low).tolist():
             classes = _known(
                 [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
@@ -128,15 +130,24 @@ class NaiveBayes(BayesClassifier):
             elif self.marginal == "gaussian":
                 self._marginals[at] = Normals(classes, float(table.moments.sd[at]))
             elif self.marginal == "histogram":
-                edges = _edges(_pooled(classes), len(classes))
+                edges = (
+                    saved[at].floats("edges", None)
+                    if saved
+                    else _edges(_pooled(classes), len(classes))
+                )
                 self._marginals[at] = Frequencies(classes, len(edges) - 1, self.alpha, edges)
             else:
                 smooth[at] = classes
-        for at, widths in self._widths(smooth).items():
+        kept = {at: saved[at].floats("bandwidth", len(members), low=0.0) for at in smooth if saved}
+        for at, widths in (kept or self._widths(smooth)).items():
             self._marginals[at], self.bandwidth_[:, at] = (
                 Kernels(smooth[at], self._kernel, widths, 1),
                 widths,
             )
+
+    def _state(self) -> dict[str, Any]:
+        each = (self._marginals.get(at) for at in range(self.n_features_in_))
+        return super()._state() | {"marginals": [one.chosen() if one else {} for one in each]}
 
     def _widths(self, smooth: dict[int, list[Known]]) -> dict[int, FloatArray]:
         """Return each class's bandwidth in each of these columns."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import BinaryIO
 import polars as pl
 
 from localmethods.cli.terminal import show_table
+from localmethods.files import replacing
 
 _OTHER_FORMATS = (
     ".png",
@@ -79,24 +79,9 @@ def write_report(
 
 
 def _write_file(frame: pl.DataFrame, output: Path) -> None:
-    # Devices and pipes cannot be replaced. Appending respects a shell's >> behind /dev/stdout.
-    if output.parent in _STREAM_FOLDERS or (output.exists() and not output.is_file()):
-        with output.open("ab") as stream:
-            _write_csv(frame, stream)
-        return
-    target = output.resolve()
-    temporary = target.with_name(f".localmethods-{os.urandom(6).hex()}.tmp")
-    try:
-        with temporary.open("xb") as stream:
-            if target.exists():
-                # Renaming alone would overwrite a file that the user has protected.
-                target.open("ab").close()
-                shutil.copymode(target, temporary)
-            _write_csv(frame, stream, "\t" if output.suffix.lower() == ".tsv" else ",")
-        temporary.replace(target)
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+    # Appending respects a shell's >> behind /dev/stdout.
+    with output.open("ab") if output.parent in _STREAM_FOLDERS else replacing(output) as stream:
+        _write_csv(frame, stream, "\t" if output.suffix.lower() == ".tsv" else ",")
 
 
 def _write_pipe(frame: pl.DataFrame) -> None:

@@ -29,8 +29,16 @@ class Voting(NamedTuple):
     sharpness: float = 1.0
 
 
+class ClassTotals(NamedTuple):
+    """What a vote needs to know of all the rows."""
+
+    shares: FloatArray
+    tie_order: IntArray
+    """The classes in the order in which they win a tie that nothing else can settle."""
+
+
 class ClassTarget:
-    """One column of classes among the training rows.
+    """One column of classes among the training rows, which may be part of a ``whole`` table.
 
     Attributes
     ----------
@@ -43,9 +51,20 @@ class ClassTarget:
         Each class's share of the weight.
     """
 
-    def __init__(self, rows: Rows, labels: Labels, class_weight: Any, loss: Any) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        labels: Labels,
+        class_weight: Any,
+        loss: Any,
+        whole: ClassTotals | None = None,
+    ) -> None:
         self.classes, self.codes = labels
-        self.frequencies = np.bincount(self.codes, rows.masses) / rows.masses.sum()
+        self.frequencies = (
+            whole.shares if whole else np.bincount(self.codes, rows.masses) / rows.masses.sum()
+        )
+        if len(self.frequencies) != len(self.classes) or not self.frequencies.all():
+            raise ValueError("A class has no weight. Leave its rows out.")
         self.class_weights = _class_weights(class_weight, self.classes, self.frequencies)
         self.class_weights /= self.class_weights @ self.frequencies
         self.prior = self.class_weights * self.frequencies
@@ -54,7 +73,12 @@ class ClassTarget:
         # The last resort in a tie must not depend on what the classes are called.
         first_rows = np.full(len(self.classes), len(rows), np.int32)
         np.minimum.at(first_rows, self.codes, np.arange(len(rows), dtype=np.int32))
-        self._precedence = np.lexsort(np.array([first_rows, -self.prior.round(12)]))
+        ranks = np.argsort(whole.tie_order) if whole else first_rows
+        self._precedence = np.lexsort(np.array([ranks, -self.prior.round(12)]))
+
+    @property
+    def totals(self) -> ClassTotals:
+        return ClassTotals(self.frequencies, self._precedence)
 
     def of(self, rows: Rows, kept: IntArray) -> "ClassTarget":
         """Return the target of some rows, with the classes, prior and costs of them all."""

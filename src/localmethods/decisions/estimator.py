@@ -1,12 +1,13 @@
 """What every estimator does alike for scikit-learn: its parameters, its columns and its state."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from localmethods.records import Record
 from localmethods.tables.schema import Schema
 
 Value = TypeVar("Value")
@@ -25,6 +26,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._lazy: dict[str, Any] = {}
+        self._fitted_params = self.get_params(deep=False)
+
+    def _state(self) -> dict[str, Any]:
+        """Return what was learned, under the names that the manual gives for the model file."""
+        raise NotImplementedError
+
+    def _restore(self, state: Record) -> None:
+        """Become fitted from a `_state`, without tuning."""
+        raise NotImplementedError
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the parameters as they were at the fit, and the state."""
+        self._check_fitted()
+        return self._fitted_params, self._state()
+
+    @classmethod
+    def _loaded(cls, params: dict[str, Any], state: Record) -> Self:
+        model = cls(**params)
+        model._forget()
+        model._restore(state)
+        return model
 
     def _need_target(self, y: Any) -> None:
         if y is None:

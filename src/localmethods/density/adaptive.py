@@ -9,6 +9,7 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.density.balls import Balls, read_k
 from localmethods.density.mixture import Mixture
+from localmethods.records import Record
 from localmethods.search.distances import Euclidean
 from localmethods.tables.observations import Distinct, total_of
 
@@ -35,11 +36,11 @@ def adapt(fixed: Mixture, rows: Distinct, form: str, n_neighbors: Any, least: fl
         )
     total = total_of(rows.counts)
     k = read_k(n_neighbors, total - (form == "breiman"), min(math.sqrt(total), _MOST_NEIGHBORS))
-    reach = _NeighborReach(fixed, rows, k, limits)
+    reach = NeighborReach(fixed, rows, k, limits)
     return replace(fixed, balloon=reach) if form == "balloon" else replace(fixed, scales=reach.own)
 
 
-class _NeighborReach:
+class NeighborReach:
     """The distance in bandwidths to the k-th row, over its geometric mean among the rows."""
 
     def __init__(self, fixed: Mixture, rows: Distinct, k: int, limits: tuple[float, float]) -> None:
@@ -52,6 +53,18 @@ class _NeighborReach:
         logs = np.log(np.maximum(self._balls.around(points, with_own, True).radii, 1e-150))
         self._usual = math.exp(logs @ fixed.masses)
         self.own = (np.exp(logs) / self._usual).clip(*limits)
+
+    def described(self) -> dict[str, Any]:
+        """Return what a model file needs beside the kernels."""
+        return {"n_neighbors": self._k, "counts": self._balls.counts, "limits": list(self._limits)}
+
+    @classmethod
+    def read(cls, part: Record, fixed: Mixture) -> "NeighborReach":
+        """Undo `described`."""
+        counts = part.per_row("counts", len(fixed.points))
+        low, high = map(float, part.get("limits", list))
+        rows = Distinct(fixed.points, counts, fixed.masses / counts, counts)
+        return cls(fixed, rows, read_k(part.get("n_neighbors", int), counts.sum(), 1), (low, high))
 
     def _embed(self, points: FloatArray) -> FloatArray:
         """Return coordinates in bandwidths, with each periodic column bent into its circle."""

@@ -44,7 +44,7 @@ class Balls:
         self, rows: Distinct, points: FloatArray, distance: Distance, threads: int
     ) -> None:
         self.searcher, self._threads = Searcher(points, distance, "auto", threads), threads
-        self._counts, self._masses = rows.counts, rows.masses
+        self.counts, self._masses = rows.counts, rows.masses
 
     def around(self, queries: FloatArray, k: int, spreads_copies: bool) -> Ball:
         """Return each query's ball.
@@ -57,7 +57,7 @@ class Balls:
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
             distances, sites = self.searcher.nearest(batch, listed)
-            counts, masses = self._counts[sites], self._masses[sites]
+            counts, masses = self.counts[sites], self._masses[sites]
             last = (np.cumsum(counts, axis=1) >= k).argmax(axis=1)
             radii = distances[np.arange(len(batch)), last, None]
             is_inside = distances < radii * (1 - RELATIVE_TIE)

@@ -10,9 +10,11 @@ from sklearn.base import DensityMixin
 from localmethods.arrays import FloatArray, is_finite
 from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
+from localmethods.records import Record
 from localmethods.tables.frames import Table, make_frame
 from localmethods.tables.observations import Observations, read_observations
 from localmethods.tables.schema import Schema
+from localmethods.tables.stored import describe_schema, read_schema
 
 MOST_VALUES = 2**29
 """The most numbers that `sample` returns: 4 GiB of them."""
@@ -54,6 +56,15 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
     def _adopt_schema(self, schema: Schema, is_flat: bool) -> None:
         self._schema, self._is_flat = schema, is_flat
         self._adopt_columns(schema)
+
+    def _describe_columns(self) -> dict[str, Any]:
+        return describe_schema(self._schema) | {"is_flat": self._is_flat}
+
+    def _read_columns(self, table: Record) -> Schema:
+        self._adopt_schema(read_schema(table), table.get("is_flat", bool))
+        if any(column.kind == "category" for column in self._schema.columns):
+            raise table.fault("columns")
+        return self._schema
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

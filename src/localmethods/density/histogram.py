@@ -13,11 +13,12 @@ from localmethods.density.base import Density
 from localmethods.density.settings import by_column, is_pair, is_single, read_ends
 from localmethods.engine.counting import BLOCK, Edges, count_rows
 from localmethods.engine.lanes import aligned
+from localmethods.records import Record
 from localmethods.sums.tallies import tally
 from localmethods.tables.columns import Column
 from localmethods.tables.frames import Table
 from localmethods.tables.observations import Observations, merged, times, total_of
-from localmethods.tables.schema import listed, warn
+from localmethods.tables.schema import Schema, listed, warn
 
 MOST_EDGES = 10**7
 """The most bins that the user may ask for in one column."""
@@ -103,12 +104,34 @@ class Histogram(Density):
                     else f"{outside:,.0f} of {total:,.0f} rows"
                 )
                 warn(f"Left out {part}, which is beyond the limits or edges.")
+        self._finish(schema)
+
+    def _finish(self, schema: Schema) -> None:
         self._total = float(self.counts_.sum())
         shown = [
             column.between(edges.copy())
             for column, edges in zip(schema.columns, self._edges, strict=True)
         ]
-        self.edges_ = shown[0] if n_columns == 1 else shown
+        self.edges_ = shown[0] if len(shown) == 1 else shown
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "table": self._describe_columns(),
+            "axes": [{"edges": edges} for edges in self._edges],
+            "counts": self.counts_,
+            "occupied": None if self._occupied is None else self.occupied_,
+        }
+
+    def _restore(self, state: Record) -> None:
+        schema = self._read_columns(state.part("table"))
+        axes = state.parts("axes", len(schema.columns))
+        self._edges = [_given_edges(each.floats("edges", None), Column("")) for each in axes]
+        shape, self._occupied = [len(edges) - 1 for edges in self._edges], None
+        if "occupied" in state:
+            places = state.array("occupied", [None, len(shape)], "i", -1, np.array(shape) - 1)
+            shape, self._occupied = [len(places)], np.array(places, np.float64)
+        self.counts_ = state.floats("counts", *shape, low=-1e-300)
+        self._finish(schema)
 
     def _count(self, rows: Observations, weights: FloatArray) -> tuple[FloatArray, bool]:
         """Return the weight in each bin, and whether any row is in none."""

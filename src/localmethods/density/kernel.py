@@ -13,15 +13,17 @@ from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.safe import ROUNDING_FLOOR, untied
 from localmethods.bandwidth.selection import select
 from localmethods.density import cumulative, gridding, modes
-from localmethods.density.adaptive import FORMS, adapt
+from localmethods.density.adaptive import FORMS, NeighborReach, adapt
 from localmethods.density.base import Density
 from localmethods.density.mixture import Mixture
 from localmethods.density.settings import by_column, is_method, is_pair, is_single, read_bandwidth
-from localmethods.density.support import Support, read_support
+from localmethods.density.support import Support, describe_support, read_support, restore_support
+from localmethods.engine.threads import thread_count
+from localmethods.records import Record
 from localmethods.sums.kernels import Kernel, KernelLike
-from localmethods.sums.spread import Spread
+from localmethods.sums.spread import Spread, read_spread
 from localmethods.sums.summation import check_rtol
-from localmethods.tables.observations import Observations, copied
+from localmethods.tables.observations import Observations, copied, times
 from localmethods.tables.schema import listed
 
 _WIDEST_IN_A_FOLD = 100
@@ -143,6 +145,36 @@ class KernelDensity(Density):
     def _adopt(self, mixture: Mixture, support: Support) -> None:
         self._mixture, self._support = mixture, support
         self.bandwidth_ = mixture.spread.widths.copy()
+
+    def _state(self) -> dict[str, Any]:
+        mixture, balloon = self._mixture, self._mixture.balloon
+        return {
+            "table": self._describe_columns(),
+            "axes": describe_support(self._support),
+            "centers": mixture.points,
+            "masses": mixture.masses if mixture.masses.strides[0] else None,
+            "bandwidth": mixture.spread.bandwidth,
+            "scales": mixture.scales,
+            "balloon": balloon.described() if isinstance(balloon, NeighborReach) else None,
+        }
+
+    def _restore(self, state: Record) -> None:
+        n_columns = len(self._read_columns(state.part("table")).columns)
+        support = restore_support(state.parts("axes", n_columns))
+        points = state.array("centers", [None, n_columns]).astype(np.float64, copy=False)
+        masses = state.per_row("masses", len(points))
+        mixture = Mixture(
+            points,
+            masses if masses.strides[0] else times(masses, 1 / len(points)),
+            Spread(Kernel(self.kernel), read_spread(state, n_columns)),
+            support.folds,
+            check_rtol(self.rtol),
+            thread_count(self.n_jobs),
+            state.floats("scales", len(points), low=0.0) if "scales" in state else None,
+        )
+        if "balloon" in state:
+            mixture.balloon = NeighborReach.read(state.part("balloon"), mixture)
+        self._adopt(mixture, support)
 
     @property
     def bandwidth_matrix_(self) -> FloatArray:
@@ -294,6 +326,7 @@ class KernelDensity(Density):
         spread = mixture.spread
         settings["bandwidth"] = spread.widths.copy() if spread.root is None else spread.matrix
         result = type(self)(**settings)
+        result._forget()
         result._adopt(mixture, Support([self._support.axes[at] for at in kept]))
         result._adopt_schema(schema, is_flat=len(kept) == 1)
         return result

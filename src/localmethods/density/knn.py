@@ -9,6 +9,8 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.density.balls import Balls, read_k
 from localmethods.density.base import Density
+from localmethods.engine.threads import thread_count
+from localmethods.records import Record, unless_ones
 from localmethods.search.naming import check_metric, fit_distance
 from localmethods.tables.frames import Table
 from localmethods.tables.observations import Observations, total_of
@@ -79,7 +81,7 @@ class KNNDensity(Density):
         scale = ("standard" if self._is_automatic else None) if self.scale == "auto" else self.scale
         if self.metric == "mahalanobis" or (scale and self.metric != "haversine"):
             rows.refuse_constant("A scale", "Leave it out, or name n_neighbors.")
-        distinct = rows.distinct
+        self._distinct = distinct = rows.distinct
         table = TrainingTable(rows.schema, distinct.points, distinct.counts)
         weights = np.ones(rows.cells.shape[1])
         self._distance = fit_distance(table, self.metric, self.metric_params, weights, scale)
@@ -87,6 +89,17 @@ class KNNDensity(Density):
             raise ValueError("The covariance is singular, so a Mahalanobis ball has no end.")
         points = self._distance.embed(table.cells)
         self._balls = Balls(distinct, points, self._distance, rows.threads)
+
+    def _state(self) -> dict[str, Any]:
+        points, counts, weights, _ = self._distinct
+        rows = {"cells": points, "counts": unless_ones(counts), "weights": unless_ones(weights)}
+        return {"table": self._describe_columns() | rows}
+
+    def _restore(self, state: Record) -> None:
+        schema = self._read_columns(table := state.part("table"))
+        cells = table.floats("cells", None, len(schema.columns))
+        counts, weights = (table.per_row(name, len(cells)) for name in ("counts", "weights"))
+        self._learn(Observations(schema, cells, counts, weights, thread_count(self.n_jobs)))
 
     def _log_density(self, cells: FloatArray) -> FloatArray:
         ball = self._balls.around(

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from localmethods.arrays import BoolArray, FloatArray
 from localmethods.density.settings import by_column, is_pair, read_ends, read_length, shown
+from localmethods.records import Record
 from localmethods.sums.folds import Fold, folded
 from localmethods.tables.observations import Observations
 
@@ -121,6 +122,26 @@ def read_support(rows: Observations, bounds: Any, period: Any, transform: Any) -
         if not axis.holds(np.array([rows.low[at], rows.high[at]])).all():
             raise _outside(rows, at, axis)
     return support
+
+
+def describe_support(support: Support) -> list[dict[str, Any]]:
+    """Return it for a model file."""
+    return [
+        {"low": low, "high": high, "is_periodic": is_periodic, "transform": transform}
+        for low, high, is_periodic, transform in support.axes
+    ]
+
+
+def restore_support(parts: list[Record]) -> Support:
+    """Undo `describe_support`."""
+    axes = []
+    for part in parts:
+        low, high = float(part.number("low")), float(part.number("high"))
+        axes.append(Axis(low, high, part.get("is_periodic", bool), part.get("transform")))
+        is_finite = high - low < math.inf or not axes[-1].is_periodic
+        if not (low < high and is_finite and axes[-1].transform in (None, *TRANSFORMS)):
+            raise part.fault("high")
+    return Support(axes)
 
 
 def _read_axis(rows: Observations, at: int, bounds: Any, period: Any, transform: Any) -> Axis:

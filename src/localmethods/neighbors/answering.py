@@ -99,7 +99,8 @@ class LocalEstimator(SelfTuning):
 
     def _with_rare_gaps(self, cells: FloatArray) -> IntArray:
         """Return the queries with a gap that calibration has seldom or never seen."""
-        is_rare = self._rows.table.moments.known > (1 - _RARE_GAPS) * self._rows.total
+        table = self._rows.table
+        is_rare = table.moments.known > (1 - _RARE_GAPS) * table.total
         return np.flatnonzero(np.isnan(cells) @ (is_rare & (self.feature_weights_ > 0)))
 
     def _widths(
@@ -180,8 +181,9 @@ class LocalEstimator(SelfTuning):
 
     def _in_table_order(self, values: AnyArray, dropped: Any) -> AnyArray:
         """Return the training rows' values in the user's order, and ``dropped`` for weight 0."""
-        result = np.empty((self._n_given, *values.shape[1:]), values.dtype)
-        if self._n_given > len(values):
+        n_given = self._training.heading.n_given
+        result = np.empty((n_given, *values.shape[1:]), values.dtype)
+        if n_given > len(values):
             result = np.full(result.shape, dropped, np.result_type(values, np.array(dropped)))
         result[self._rows.numbers] = values
         return result

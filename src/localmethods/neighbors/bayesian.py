@@ -16,9 +16,12 @@ from localmethods.neighbors.indexed import Indexed, check_choice
 from localmethods.neighbors.likelihood import Likelihood
 from localmethods.neighbors.posterior import Atoms, Posterior
 from localmethods.neighbors.sampling import effective_size, run_chains
+from localmethods.records import Record
 from localmethods.search.index import check_k
 from localmethods.search.naming import MetricLike
+from localmethods.tables.arranging import Training
 from localmethods.tables.schema import warn
+from localmethods.tables.stored import describe_rows
 
 MOST_NEIGHBORS = 8192
 
@@ -28,6 +31,7 @@ _AT_LIMIT = 1e-3
 """The most mass that the top quarter of the ks may have."""
 _SPREAD_DRAWS = 2000
 _SCORED_ROWS = 5000
+_DIAGNOSTICS = ("acceptance_rate", "effective_sample_size")
 
 
 class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
@@ -120,10 +124,7 @@ class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
         self._forget()
         check_choice("inference", self.inference, ("quadrature", "mcmc"))
         check_k(self.n_draws, np.inf, "n_draws")
-        training = self._read(X, y, sample_weight, counts, merges=True)
-        labels = training.only_labels(type(self).__name__)
-        self._target = ClassTarget(training.rows, labels, None, self.loss)
-        self._move_to(self._spaces()[0])
+        self._take(self._read(X, y, sample_weight, counts))
         posterior = self._posterior()
         if self.inference == "mcmc":
             self._sample(posterior)
@@ -132,9 +133,39 @@ class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
             self._atoms, self.posterior_k_ = posterior.atoms(), posterior.masses
             self._draws = Atoms(places, np.expm1(u), np.full(len(u), 1 / len(u)))
             self.posterior_beta_ = self._draws.betas.copy()
-        self.classes_, self.max_neighbors_ = self._target.classes, len(posterior.masses)
-        self._adopt_columns(training.rows.table.schema)
+        self._finish()
         return self
+
+    def _take(self, training: Training) -> None:
+        self._training = training
+        labels = training.only_labels(type(self).__name__)
+        self._target = ClassTarget(training.rows, labels, None, self.loss)
+        self._move_to(self._spaces()[0])
+
+    def _finish(self) -> None:
+        self.classes_, self.max_neighbors_ = self._target.classes, len(self.posterior_k_)
+        self._adopt_columns(self._training.heading.schema)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "table": describe_rows(self._training.heading, self._training.block()),
+            "posterior_k": self.posterior_k_,
+            "posterior_beta": self.posterior_beta_,
+            "nodes": self._atoms.described(),
+            "draws": self._draws.described(),
+        } | {name: getattr(self, f"{name}_", None) for name in _DIAGNOSTICS}
+
+    def _restore(self, state: Record) -> None:
+        self._take(self._read_stored(state))
+        self.posterior_k_ = state.floats("posterior_k", None)
+        self.posterior_beta_ = state.floats("posterior_beta", None)
+        self._atoms, self._draws = (
+            Atoms.read(state.part(name), len(self.posterior_k_)) for name in ("nodes", "draws")
+        )
+        self.__dict__.update(
+            (f"{name}_", state.get(name)) for name in _DIAGNOSTICS if name in state
+        )
+        self._finish()
 
     def _posterior(self) -> Posterior:
         others, is_open = int(self._rows.total) - 1, is_auto(self.max_neighbors)

@@ -15,7 +15,8 @@ from localmethods.neighbors.checks import NearestError, nearest_error
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.tuning import Trial, check_open_value, open_values
-from localmethods.tables.rows import Sample, Training
+from localmethods.tables.arranging import Training
+from localmethods.tables.rows import Sample
 from localmethods.tables.targets import Targets
 
 _SMOOTHINGS = (1.0, 0.1, 0.01)
@@ -55,17 +56,19 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _read_targets(self, training: Training) -> None:
+    def _read_targets(self, training: Training, totals: list[Any] | None) -> None:
         check_open_value("smoothing", self.smoothing, least=0.0)
         check_open_value("sharpness", self.sharpness, least=1e-3)
-        class_weights = self.class_weight
+        class_weights, labels = self.class_weight, training.labels()
         if not isinstance(class_weights, list):
-            class_weights = [class_weights] * len(training.targets)
-        if len(class_weights) != len(training.targets):
+            class_weights = [class_weights] * len(labels)
+        if len(class_weights) != len(labels):
             raise ValueError("A list for class_weight needs one dict for each column of y.")
         self._targets = [
-            ClassTarget(training.rows, labels, class_weight, self.loss)
-            for labels, class_weight in zip(training.targets, class_weights, strict=True)
+            ClassTarget(
+                training.rows, labels[at], class_weight, self.loss, totals[at] if totals else None
+            )
+            for at, class_weight in enumerate(class_weights)
         ]
         self.classes_ = self._per_target([target.classes for target in self._targets])
 
@@ -241,7 +244,9 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         def describe(members: Members) -> dict[str, AnyArray]:
             codes = [target.codes[members.rows] for target in self._targets]
             labels = [t.classes[each] for t, each in zip(self._targets, codes, strict=True)]
-            columns = dict(zip(target_names(self._target_names), labels, strict=True))
+            columns = dict(
+                zip(target_names(self._training.heading.target_names), labels, strict=True)
+            )
             if len(codes) == 1:
                 columns["vote"] = members.votes * worth[codes[0], members.hoods]
             return columns

@@ -8,8 +8,9 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import KERNELS, TIES, Window
-from localmethods.neighbors.geometry import Space, is_auto
+from localmethods.neighbors.geometry import Space, fit_space, is_auto
 from localmethods.neighbors.indexed import Indexed, check_choice
+from localmethods.neighbors.learned import Learned, Whole, describe_learned, read_learned
 from localmethods.neighbors.tuning import (
     Choice,
     Trial,
@@ -19,8 +20,11 @@ from localmethods.neighbors.tuning import (
     choose,
     tuning_rows,
 )
+from localmethods.records import Record
+from localmethods.tables.arranging import Training
 from localmethods.tables.copies import has_copies
-from localmethods.tables.rows import Rows, Sample, Training
+from localmethods.tables.rows import Sample
+from localmethods.tables.stored import describe_rows
 
 CHOICE_ROWS = 100_000
 _CHOICE_CELLS = 2**24
@@ -36,10 +40,9 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
     weights: Any
 
     _size_name: str
-    _is_tuned: bool
 
     @abstractmethod
-    def _given_sizes(self, rows: Rows) -> FloatArray:
+    def _given_sizes(self, n_rows: float) -> FloatArray:
         """Return the ks or radii that the user named, checked and ascending."""
 
     @abstractmethod
@@ -47,8 +50,8 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         """Return the ks or radii to try when the user named none."""
 
     @abstractmethod
-    def _read_targets(self, training: Training) -> None:
-        """Keep the targets, and check the parameters of the decision."""
+    def _read_targets(self, training: Training, totals: list[Any] | None) -> None:
+        """Keep the targets, with the whole table's totals, and check the decision's parameters."""
 
     @abstractmethod
     def _lesson(self) -> Lesson:
@@ -76,35 +79,69 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
             Whole numbers. The result is that of repeating each row so many times.
         """
         self._forget()
-        self._is_tuned = is_tuned = is_auto(getattr(self, self._size_name))
-        window = self._open_window(is_tuned)
-        training = self._read(X, y, sample_weight, counts, merges=window.ties != "random")
-        rows = training.rows
-        self._n_given, self._is_flat = training.n_given, training.is_flat
-        self._target_names = training.target_names
-        if not is_tuned:
-            window = window._replace(sizes=self._given_sizes(rows))
-        self._read_targets(training)
-        self._has_copies = has_copies(rows, training.target_columns())
-        spaces = self._spaces(self._lesson if is_tuned else None, window.seed)
-        space, choice = self._tune(spaces, self._own_window(window))
+        window = self._open_window()
+        self._take(training := self._read(X, y, sample_weight, counts))
+        if not self._is_tuned:
+            window = window._replace(sizes=self._given_sizes(self._rows.total))
+        self._has_copies = has_copies(training.rows, training.targets)
+        spaces = self._spaces(self._lesson if self._is_tuned else None, window.seed)
+        self._settle(self._tune(spaces, self._own_window(window)))
+        self._reduce()
+        self._adopt_columns(training.heading.schema)
+        return self
+
+    def _take(self, training: Training, whole: Whole | None = None) -> None:
+        self._training, self._whole = training, whole
+        self._read_targets(training, whole.targets if whole else None)
+
+    def _settle(self, choice: Choice) -> None:
+        """Answer by this choice from now on, in the space in which the rows are indexed."""
+        window, self._choice = self._open_window(), choice
         self._adopt(choice.setting)
         self._window = window.at(choice.size)._replace(drops_copies=self._has_copies)
         self._lazy = {"curve": choice.curve} if choice.curve else {}
         setattr(self, f"{self._size_name}_", choice.size)
-        self.feature_weights_ = space.weights
-        self.best_params_ = self.get_params() | space.settled._asdict() | choice.setting
+        self.feature_weights_ = self._space.weights
+        self.best_params_ = self._fitted_params | self._space.settled._asdict() | choice.setting
         self.best_params_ |= {self._size_name: choice.size, "weights": window.weights}
-        self._reduce(space)
-        self._adopt_columns(rows.table.schema)
-        return self
 
-    def _open_window(self, is_tuned: bool) -> Window:
+    @property
+    def _learned(self) -> Learned:
+        space = self._space
+        return Learned(
+            space.settled, space.ranking, space.weights, self._choice, self._has_copies, self._whole
+        )
+
+    def _resume(self, training: Training, learned: Learned) -> None:
+        """Become fitted to these rows, as tuning has decided."""
+        self._take(training, learned.whole)
+        self._has_copies = learned.has_copies
+        self._rows.transform(learned.ranking.apply, learned.whole and learned.whole.columns)
+        self._move_to(fit_space(self._rows, learned.geometry, learned.ranking, learned.weights))
+        self._settle(learned.choice)
+
+    def _state(self) -> dict[str, Any]:
+        table = describe_rows(self._training.heading, self._training.block())
+        return {"table": table} | describe_learned(self._learned, self._size_name)
+
+    def _restore(self, state: Record) -> None:
+        training = self._read_stored(state)
+        given = self.scale, self.metric_params
+        self._resume(training, read_learned(state, training.heading, self._size_name, *given))
+        self._adopt_columns(training.heading.schema)
+
+    @property
+    def _is_tuned(self) -> bool:
+        return is_auto(self._fitted_params[self._size_name])
+
+    def _open_window(self) -> Window:
         """Return the window that the settings describe, with no sizes yet."""
         ties = getattr(self, "ties", "share")
         check_choice("weights", self.weights, ("auto", *KERNELS))
         check_choice("ties", ties, TIES)
-        weights = ("peaked" if is_tuned else "uniform") if is_auto(self.weights) else self.weights
+        weights = (
+            ("peaked" if self._is_tuned else "uniform") if is_auto(self.weights) else self.weights
+        )
         return Window(np.empty(0), self._size_name == "radius", weights, ties, self._seed())
 
     def _tuning_sample(self, window: Window) -> Sample:
@@ -124,14 +161,14 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         """Return whether a decision looks at every voting row, not just at each site's totals."""
         return False
 
-    def _tune(self, spaces: list[Space], window: Window) -> tuple[Space, Choice]:
-        """Return the best space, size and setting, and leave the rows indexed in that space."""
+    def _tune(self, spaces: list[Space], window: Window) -> Choice:
+        """Return the best size and setting, and leave the rows indexed in the best space."""
         choices, sample = [], None
         for space in spaces:
             self._move_to(space)
             if len(window.sizes) == 1 and not self._is_tuned:
                 (setting,) = self._trial(window, self._rows.sample(1)).settings
-                return space, Choice(window.named_sizes()[0], setting, 0.0, {})
+                return Choice(window.named_sizes()[0], setting, 0.0, {})
             sample = sample or self._tuning_sample(window)
             tried = (
                 window
@@ -143,7 +180,7 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         best = best_choice(choices)
         if best != len(spaces) - 1:
             self._move_to(spaces[best])
-        return spaces[best], choices[best]
+        return choices[best]
 
     def _own_window(self, window: Window) -> Window:
         """Return the window for `loo_curve_`: the textbook leaves out one row, copies or not."""
@@ -153,7 +190,7 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         """Return how much likelier each row should be to be sampled for tuning, if any is."""
         return None
 
-    def _reduce(self, space: Space) -> None:
+    def _reduce(self) -> None:
         """Drop any rows that the tuned model is not to keep."""
 
     def __sklearn_tags__(self) -> Any:

@@ -10,7 +10,7 @@ from localmethods.neighbors.column_weights import Lesson, learn_factors
 from localmethods.search.distances import Distance
 from localmethods.search.naming import POWERS, MetricLike, fit_distance, minkowski_power
 from localmethods.tables.items import ItemSchema
-from localmethods.tables.ranking import Ranking, skewed_columns
+from localmethods.tables.ranking import Ranking, learn_ranking, skewed_columns
 from localmethods.tables.rows import Rows
 from localmethods.tables.training import TrainingTable
 
@@ -63,7 +63,7 @@ def candidate_spaces(
         is_textbook = lesson is None or (needs_euclid and not isinstance(schema, ItemSchema))
         settled = given._replace(metric="euclidean" if is_textbook else _best_metric(rows.table))
     if isinstance(schema, ItemSchema):
-        settled, lesson = settled._replace(scale=None), None
+        lesson = None
     ranking, ranked = _rank(rows, given, may_choose=lesson is not None and is_auto(given.metric))
     rows.transform(ranking.apply)
     settled = settled._replace(ranked_columns=[schema.names[at] for at in ranked])
@@ -73,11 +73,14 @@ def candidate_spaces(
         candidates = _learn_weights(rows, settled, lesson(), seed, threads)
     else:
         candidates = [schema.per_column(None)]
-    return [_space(rows, settled, ranking, weights) for weights in candidates]
+    return [fit_space(rows, settled, ranking, weights) for weights in candidates]
 
 
-def _space(rows: Rows, settled: Geometry, ranking: Ranking, weights: FloatArray) -> Space:
+def fit_space(rows: Rows, settled: Geometry, ranking: Ranking, weights: FloatArray) -> Space:
+    """Fit a settled distance to rows that are already in the ranked columns' units."""
     schema, metric = rows.table.schema, settled.metric
+    if isinstance(schema, ItemSchema):
+        settled = settled._replace(scale=None)
     first_rows = rows.numbers[rows.starts[:-1]] if metric == "precomputed" else None
     distance = fit_distance(
         rows.table, metric, settled.metric_params, weights, settled.scale, first_rows
@@ -99,7 +102,7 @@ def _best_metric(table: TrainingTable) -> str:
     """
     if isinstance(table.schema, ItemSchema):
         return "cosine"
-    is_plain = ~table.schema.is_category & (table.moments.known == table.counts.sum())
+    is_plain = ~table.schema.is_category & (table.moments.known == table.total)
     is_wide = is_plain.sum() >= max(_WIDE_COLUMNS, 0.9 * len(is_plain))
     return "euclidean" if is_wide and table.cells.size >= _LARGE_CELLS else "manhattan"
 
@@ -114,10 +117,10 @@ def _rank(rows: Rows, given: Geometry, may_choose: bool) -> tuple[Ranking, list[
         )
     chooses = is_open and may_choose and rows.table.cells.size <= _MOST_RANKED_CELLS
     if not (chooses or columns):
-        return Ranking(rows.table, []), []
+        return Ranking(), []
     sample = rows.subset(rows.sample(_RANKING_ROWS))[0].table
     columns = skewed_columns(sample) if chooses else columns
-    return Ranking(sample, columns), columns
+    return learn_ranking(sample, columns), columns
 
 
 def _learn_weights(

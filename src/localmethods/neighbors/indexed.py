@@ -10,13 +10,17 @@ from localmethods.engine.threads import thread_count
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Finder
 from localmethods.neighbors.geometry import Geometry, Space, candidate_spaces, is_auto
+from localmethods.records import Record
 from localmethods.search.naming import check_metric
 from localmethods.search.plans import read_plan
 from localmethods.search.sparse import SPARSE_METRICS
+from localmethods.tables.arranging import Block, Heading, Training, arrange, read_block
+from localmethods.tables.frames import Table
 from localmethods.tables.items import read_table
-from localmethods.tables.rows import Training, read_training
+from localmethods.tables.rows import Rows
 from localmethods.tables.schema import listed
-from localmethods.tables.training import SCALES
+from localmethods.tables.stored import read_rows
+from localmethods.tables.training import SCALES, Summary
 
 
 def check_choice(name: str, value: Any, allowed: Sequence[str | None]) -> None:
@@ -46,6 +50,7 @@ class Indexed(Estimator):
     random_state: Any
 
     _has_classes: bool
+    _training: Training
 
     @property
     def _threads(self) -> int:
@@ -57,25 +62,29 @@ class Indexed(Estimator):
             raise ValueError(f"random_state must be a whole number, 0 or more; got {seed!r}.")
         return int(seed)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, counts: Any, merges: bool) -> Training:
-        self._need_target(y)
+    def _check_settings(self, table: Table | None) -> None:
         check_choice("scale", self.scale, SCALES)
-        self._plan, table = read_plan(self.index), read_table(X, callable(self.metric))
-        check_metric(
-            "euclidean" if is_auto(self.metric) else self.metric, self.metric_params, table
-        )
-        training = read_training(
-            table,
-            y,
-            sample_weight,
-            counts,
-            self.categorical,
-            has_classes=self._has_classes,
-            merges=merges,
-            are_distances=self.metric == "precomputed",
-        )
-        self._rows = training.rows
-        return training
+        self._plan = read_plan(self.index)
+        metric = "euclidean" if is_auto(self.metric) else self.metric
+        check_metric(metric, self.metric_params, table)
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, counts: Any) -> Training:
+        self._need_target(y)
+        self._check_settings(table := read_table(X, callable(self.metric)))
+        extras = sample_weight, counts, self.categorical
+        return self._arranged(*read_block(table, y, *extras, has_classes=self._has_classes))
+
+    def _read_stored(self, state: Record) -> Training:
+        self._check_settings(None)
+        return self._arranged(*read_rows(state.part("table"), self._has_classes))
+
+    def _arranged(self, heading: Heading, block: Block, whole: Summary | None = None) -> Training:
+        merges, are_distances = getattr(self, "ties", "") != "random", self.metric == "precomputed"
+        return arrange(heading, block, merges=merges, are_distances=are_distances, whole=whole)
+
+    @property
+    def _rows(self) -> Rows:
+        return self._training.rows
 
     def _needs_euclid(self) -> bool:
         """Return whether a metric that was left open must be Euclid's."""
@@ -89,12 +98,12 @@ class Indexed(Estimator):
 
     def _move_to(self, space: Space) -> None:
         self.__dict__.pop("_finder", None)  # Two indexes at once would raise the peak of memory.
-        self._ranking = space.ranking
+        self._space = space
         self._finder = Finder(self._rows, space.distance, self._plan, self._threads)
 
     def _encode(self, X: Any) -> FloatArray:
         self._check_fitted()
-        return self._ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
+        return self._space.ranking.apply(self._rows.table.schema.encode(X, type(self).__name__))
 
     def __sklearn_tags__(self) -> Any:
         return describe_input(super().__sklearn_tags__(), self.metric)

@@ -9,14 +9,16 @@ from localmethods.arrays import FloatArray
 from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.classifying import Classifying
 from localmethods.neighbors.finding import Window
-from localmethods.neighbors.geometry import Space, is_auto
+from localmethods.neighbors.geometry import is_auto
+from localmethods.neighbors.learned import Whole
 from localmethods.neighbors.reducing import CONDENSERS, Reduction, read_steps
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import auto_ks
 from localmethods.search.index import check_k
 from localmethods.search.naming import MetricLike
+from localmethods.tables.arranging import Training
 from localmethods.tables.items import ItemSchema
-from localmethods.tables.rows import Rows, Sample, Training
+from localmethods.tables.rows import Sample
 
 
 class NoScoresError(ValueError, AttributeError):
@@ -31,14 +33,14 @@ class _ByCount(LocalEstimator):
 
     _size_name = "n_neighbors"
 
-    def _given_sizes(self, rows: Rows) -> FloatArray:
+    def _given_sizes(self, n_rows: float) -> FloatArray:
         given = self.n_neighbors
         ks = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         # A list may run past a small table, or a fold of one, as long as some k fits.
         for k in ks or [given]:
             check_k(k, np.inf, "n_neighbors")
-        check_k(min(ks), rows.total, "n_neighbors")
-        return np.unique([float(k) for k in ks if k <= rows.total])
+        check_k(min(ks), n_rows, "n_neighbors")
+        return np.unique([float(k) for k in ks if k <= n_rows])
 
     def _auto_sizes(self, sample: Sample, window: Window) -> FloatArray:
         return auto_ks(self._rows, window.drops_copies)
@@ -136,35 +138,39 @@ class KNNClassifier(_ByCount, Classifying):
     ) -> None:
         self._keep(locals())
 
-    def _read_targets(self, training: Training) -> None:
+    def _read_targets(self, training: Training, totals: list[Any] | None) -> None:
         self._steps = read_steps(self.prototypes)
-        if self._steps and len(training.targets) > 1:
+        if self._steps and training.targets.shape[1] > 1:
             raise ValueError("prototypes are chosen for one target; y has several.")
-        super()._read_targets(training)
+        super()._read_targets(training, totals)
+        if self._steps and totals:
+            self.prototype_indices_ = np.sort(training.rows.numbers).astype(np.int64)
 
     def _needs_euclid(self) -> bool:
         return super()._needs_euclid() or any(step.method == "voronoi" for step in self._steps)
 
-    def _reduce(self, space: Space) -> None:
+    def _reduce(self) -> None:
         if not self._steps:
             return
+        choice, target = self._choice, self._targets[0]
         if self._is_tuned and any(step.method in CONDENSERS for step in self._steps):
             textbook = {"smoothing": 0.0, "sharpness": 1.0}
             setting = {
                 n: v if is_auto(getattr(self, n)) else getattr(self, n) for n, v in textbook.items()
             }
-            self._adopt(setting)
-            self.n_neighbors_, self._window = 1, self._window.at(1)
-            self.best_params_ |= setting | {"n_neighbors": 1}
+            choice = choice._replace(size=1, setting=setting)
         del self._finder
-        reduction = Reduction(self._rows, self._targets[0], space.distance, self._threads)
+        whole = Whole(self._rows.table.summary(), [target.totals])
+        reduction = Reduction(self._rows, target, self._space.distance, self._threads)
         for step in self._steps:
-            reduction.apply(step, self.n_neighbors_, self._window.seed)
-        self._rows, self._targets = reduction.rows, [reduction.target]
-        if isinstance(schema := self._rows.table.schema, ItemSchema):
-            schema.shelf.keep(self._rows.table.cells)
-        self._move_to(space._replace(distance=reduction.distance))
-        self.prototype_indices_ = np.sort(self._rows.numbers).astype(np.int64)
+            reduction.apply(step, choice.size, self._window.seed)
+        heading = self._training.heading
+        if isinstance(heading.schema, ItemSchema):
+            heading.schema.shelf.keep(reduction.rows.table.cells)
+        kept = Training(heading, reduction.rows, reduction.target.codes[:, None]).block()
+        self._resume(
+            self._arranged(heading, kept), self._learned._replace(choice=choice, whole=whole)
+        )
 
     def _need_every_row(self) -> None:
         if self._steps:

@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 from localmethods.arrays import FloatArray, IntArray, scattered
 from localmethods.engine.threads import serial_blas
 from localmethods.neighbors.likelihood import MOST_BETA, Likelihood
+from localmethods.records import Record
 
 _BETA_SCALE = 300.0
 _FIRST_POINTS = 1024
@@ -25,6 +26,16 @@ class Atoms(NamedTuple):
     places: IntArray
     betas: FloatArray
     weights: FloatArray
+
+    def described(self) -> dict[str, Any]:
+        """Return them for a model file."""
+        return {"k": self.places + 1, "beta": self.betas, "weight": self.weights}
+
+    @classmethod
+    def read(cls, part: Record, most: int) -> "Atoms":
+        """Undo `described`."""
+        ks = np.array(part.array("k", [None], "i", 0, most))
+        return cls(ks - 1, part.floats("beta", len(ks)), part.floats("weight", len(ks)))
 
 
 def _log_prior(prior: Any, values: Any, name: str) -> FloatArray:

@@ -29,7 +29,7 @@ class Selection(Indexed):
     def kept(self, X: Any, y: Any, step: Step) -> IntArray:
         """Return the numbers of the rows that the step keeps."""
         check_k(step.k, np.inf, "n_neighbors")
-        training = self._read(X, y, None, None, merges=True)
+        self._training = training = self._read(X, y, None, None)
         target = ClassTarget(
             training.rows, training.only_labels("Choosing prototypes"), None, "zero_one"
         )

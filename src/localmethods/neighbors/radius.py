@@ -12,7 +12,7 @@ from localmethods.neighbors.finding import Window
 from localmethods.neighbors.regressing import Regressing
 from localmethods.neighbors.tuning import AUTO_KS, auto_radii
 from localmethods.search.naming import MetricLike
-from localmethods.tables.rows import Rows, Sample
+from localmethods.tables.rows import Sample
 
 
 class _ByRadius(LocalEstimator):
@@ -22,7 +22,7 @@ class _ByRadius(LocalEstimator):
 
     _size_name = "radius"
 
-    def _given_sizes(self, rows: Rows) -> FloatArray:
+    def _given_sizes(self, n_rows: float) -> FloatArray:
         radii = np.asarray(self.radius).ravel()
         if radii.dtype.kind not in "iuf" or not len(radii) or not (radii > 0).all():
             raise ValueError(

@@ -18,7 +18,8 @@ from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.intervals import ErrorModel
 from localmethods.neighbors.tuning import Trial, check_open_value, choose, open_values
-from localmethods.tables.rows import Sample, Training
+from localmethods.tables.arranging import Training
+from localmethods.tables.rows import Sample
 
 _RIDGES = (100.0, 20.0, 4.0, 1.0, 0.2, 0.02)
 _MOST_TUNED_SLOPES = 14
@@ -35,7 +36,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
 
     _has_classes = False
 
-    def _read_targets(self, training: Training) -> None:
+    def _read_targets(self, training: Training, totals: list[Any] | None) -> None:
         if self.degree not in ("auto", 0, 1):
             raise ValueError(f"degree must be 'auto', 0 or 1; got {self.degree!r}.")
         check_open_value("ridge", self.ridge, least=0.0)
@@ -131,7 +132,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         self._fitting = self._fitting_for(setting)
 
     def _shaped(self, values: FloatArray) -> FloatArray:
-        return values[:, 0] if self._is_flat else values
+        return values[:, 0] if self._training.heading.is_flat else values
 
     def _fits(self, cells: FloatArray, own_rows: IntArray | None = None) -> list[FloatArray]:
         """Return the predictions, shape (n_queries, n_targets), and the neighbourhoods' widths."""
@@ -232,11 +233,11 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             }
             for each in np.moveaxis(errors, 2, 0)
         ]
-        return scores[0] if self._is_flat else scores
+        return scores[0] if self._training.heading.is_flat else scores
 
     def _describer(self, hoods: Neighborhoods) -> Describer:
         adjusted = self._target.adjuster(hoods, self._fitting)
-        names = target_names(self._target_names)
+        names = target_names(self._training.heading.target_names)
 
         def describe(members: Members) -> dict[str, AnyArray]:
             columns = dict(zip(names, self._target.values[members.rows].T, strict=True))

@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from localmethods.arrays import offsets
 from localmethods.decisions.estimator import Estimator
 from localmethods.neighbors.indexed import check_choice, describe_input
+from localmethods.records import Record
 from localmethods.search.index import ScaledIndex, check_k
 from localmethods.search.naming import MetricLike
 from localmethods.search.plans import read_plan
@@ -73,18 +74,30 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the rows of X."""
         self._forget()
+        settings = self._index_settings()
+        self._adopt(ScaledIndex(X, self.scale, **settings))
+        return self
+
+    def _index_settings(self) -> dict[str, Any]:
         check_choice("scale", self.scale, SCALES)
         check_choice("mode", self.mode, ("distance", "connectivity"))
         if self.radius is not None and not (isinstance(self.radius, Real) and self.radius >= 0):
             raise ValueError(f"radius must be 0 or more; got {self.radius!r}.")
         names = "metric", "metric_params", "feature_weights", "categorical", "n_jobs"
-        settings = {name: getattr(self, name) for name in names} | read_plan(self.index)._asdict()
-        self._index = ScaledIndex(X, self.scale, **settings)
+        return {name: getattr(self, name) for name in names} | read_plan(self.index)._asdict()
+
+    def _adopt(self, index: ScaledIndex) -> None:
         if self.radius is None:
-            check_k(self.n_neighbors, len(self._index), "n_neighbors")
-        self.n_samples_fit_ = self._n_features_out = len(self._index)
-        self._adopt_columns(self._index.schema)
-        return self
+            check_k(self.n_neighbors, len(index), "n_neighbors")
+        self._index = index
+        self.n_samples_fit_ = self._n_features_out = len(index)
+        self._adopt_columns(index.schema)
+
+    def _state(self) -> dict[str, Any]:
+        return self._index._saved()[1]
+
+    def _restore(self, state: Record) -> None:
+        self._adopt(ScaledIndex._loaded(self._index_settings(), state, self.scale))
 
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix of shape (n_queries, n_samples_fit_), each line nearest first.

@@ -125,7 +125,7 @@ class ColumnDistance(Distance):
         is_incomplete = np.zeros(len(factors), bool)
         if not table.is_complete:
             stats = table.moments
-            is_incomplete = stats.known < table.counts.sum()
+            is_incomplete = stats.known < table.total
             centers = stats.mean
             spreads = np.where(is_category | (stats.sd == 0), 1.0, stats.sd) * is_incomplete
         caps = np.where(is_category, 1.0, np.inf)

@@ -56,11 +56,7 @@ class Mahalanobis(Embedding):
                 self._whitener = _correlation_power(covariance, self._scales, -0.5)
             else:
                 self._scales = _inverse(table.moments.sd) * (weights > 0)
-                scores = (self._filled(table.cells) - self._means) * self._scales
-                products = (
-                    (scores.T * table.counts) @ scores / max(float(table.counts.sum()) - 1, 1)
-                )
-                self._whitener = _correlation_power(products, np.ones(len(weights)), -0.5)
+                self._whitener = _correlation_power(table.correlations, 1.0 * (weights > 0), -0.5)
         self._offset = float(
             np.abs(self._means * self._scales) @ np.abs(self._whitener).sum(axis=1)
         )

@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.engine.threads import thread_count
+from localmethods.records import Record
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
 from localmethods.search.plans import Plan, build_searcher
 from localmethods.tables.items import is_sparse, learn_rows, read_table
 from localmethods.tables.schema import Schema
+from localmethods.tables.stored import describe_cells, read_cells
 from localmethods.tables.training import TrainingTable
 
 MOST_RESULTS = 2**32
@@ -79,18 +81,38 @@ class NeighborIndex:
         categorical: Any = None,
         n_jobs: int | None = -1,
     ) -> None:
-        self.n_jobs = n_jobs
-        plan, table = Plan(method, recall, epsilon).checked(), read_table(X, callable(metric))
-        check_metric(metric, metric_params, table)
-        self._schema, cells = learn_rows(table, categorical)
-        training = TrainingTable(self._schema, cells, np.broadcast_to(1.0, len(cells)))
-        weights = self._schema.per_column(feature_weights)
-        distance = fit_distance(training, metric, metric_params, weights, self._scale)
+        self._params = {
+            name: value for name, value in locals().items() if name not in ("self", "X")
+        }
+        check_metric(metric, metric_params, table := read_table(X, callable(metric)))
+        self._build(*learn_rows(table, categorical))
+
+    def _build(self, schema: Schema, cells: FloatArray) -> None:
+        params, self._schema, self.n_jobs = self._params, schema, self._params["n_jobs"]
+        plan = Plan._make(params[name] for name in Plan._fields).checked()
+        training = TrainingTable(schema, cells, np.broadcast_to(1.0, len(cells)))
+        weights = schema.per_column(params["feature_weights"])
+        distance = fit_distance(
+            training, params["metric"], params["metric_params"], weights, self._scale
+        )
         points = distance.embed(cells)
+        self._cells = None if points is cells else cells.copy()
         self._searcher = build_searcher(
-            points, distance, plan, thread_count(n_jobs), points is cells
+            points, distance, plan, thread_count(self.n_jobs), points is cells
         )
         self.method_ = self._searcher.method
+
+    def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        cells = self._searcher.points() if self._cells is None else self._cells
+        return self._params, {"table": describe_cells(self._schema, cells)}
+
+    @classmethod
+    def _loaded(cls, params: dict[str, Any], state: Record, scale: str | None = None) -> Self:
+        index = cls.__new__(cls)
+        index._params, index._scale = params, scale
+        check_metric(params["metric"], params["metric_params"], None)
+        index._build(*read_cells(state.part("table")))
+        return index
 
     def __len__(self) -> int:
         return self._searcher.n_rows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets
+from localmethods.arrays import FloatArray, IntArray, frozen, is_finite, offsets, ranges
 from localmethods.engine.building import (
     BRANCH,
     Nodes,
@@ -78,6 +78,22 @@ class KDTree(Index):
             size = _TILE_BYTES // (8 * n_columns)
             below = self.tree.children[self.tree.cuts.max(axis=1) - self.tree.cuts[:, 0] > size]
             self._tiles = Tiles(np.append(_ROOT, below[below >= 0]), size)
+
+    def points(self) -> FloatArray:
+        """Return the points that the leaves hold, in their first order."""
+        tree, n_columns = self.tree, self.tree.boxes.shape[1]
+        is_leaf = (tree.children < 0) & (np.arange(WIDTH) < tree.sizes[:, None])
+        cuts = np.append(np.sort(tree.cuts[:, :-1][is_leaf]), len(tree.rows)).astype(np.int64)
+        sizes = np.diff(cuts)
+        lanes = ranges(0 * sizes, sizes) % WIDTH
+        blocks = np.arange(len(lanes)) - lanes
+        widths = np.minimum(np.repeat(cuts[1:], sizes) - blocks, WIDTH)
+        points = np.empty((len(lanes), n_columns))
+        for column in range(n_columns):
+            points[tree.rows, column] = tree.coordinates[
+                blocks * n_columns + column * widths + lanes
+            ]
+        return points
 
     def homes(self, metric: Any, queries: FloatArray, cell: int = _CELL_ROWS) -> IntArray:
         """Return a position in the tree's order that is within about ``cell`` of each query's."""

@@ -37,7 +37,7 @@ POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
 _LARGEST_POWER = 20
 
 
-def check_metric(metric: MetricLike, params: Mapping[str, Any] | None, table: Table) -> None:
+def check_metric(metric: MetricLike, params: Mapping[str, Any] | None, table: Table | None) -> None:
     """Raise if the metric is unknown, or its settings are not its own."""
     if isinstance(table, Items) and table.is_sparse and metric not in SPARSE_METRICS:
         raise ValueError(
@@ -53,7 +53,7 @@ def check_metric(metric: MetricLike, params: Mapping[str, Any] | None, table: Ta
             f"metric={metric!r} has no setting {listed(unknown)}. "
             f"Its metric_params are: {listed(_SETTINGS[metric]) or 'none'}."
         )
-    if metric == "precomputed" and table.n_rows != table.n_columns:
+    if metric == "precomputed" and table and table.n_rows != table.n_columns:
         raise ValueError(
             "metric='precomputed' needs the square matrix of distances between the training rows; "
             f"got shape ({table.n_rows}, {table.n_columns})."

@@ -88,8 +88,12 @@ class Searcher:
     def _serve(self, points: FloatArray, distance: Distance, method: str, index: Index) -> None:
         self.distance, self.method, self._index = distance, method, index
         self.n_rows, self._n_columns = len(points), int(points.shape[1])
-        if index.needed is not None:
+        if not isinstance(index, KDTree):
             self._points = points
+
+    def points(self) -> FloatArray:
+        """Return the points."""
+        return self._index.points() if isinstance(self._index, KDTree) else self._points
 
     def recall(self, k: int) -> float:
         """Return the share of the true k nearest that is found, or NaN if that is not known."""

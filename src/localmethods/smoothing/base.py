@@ -13,14 +13,17 @@ from localmethods.decisions.calibration import check_level, check_quantiles, com
 from localmethods.decisions.estimator import Estimator
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
+from localmethods.records import Record
 from localmethods.smoothing.bands import Bands, Residuals
 from localmethods.smoothing.listing import Listing
 from localmethods.smoothing.remoteness import Remoteness
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
+from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
-from localmethods.tables.rows import Rows, read_training
+from localmethods.tables.rows import Rows
 from localmethods.tables.schema import Schema, warn
+from localmethods.tables.stored import describe_rows, read_rows
 
 _RESIDUAL_ROWS = 4000
 _TRACE_SITES = 5000
@@ -39,8 +42,12 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
     """How many settings were chosen from the rows."""
 
     @abstractmethod
-    def _fit_curve(self, sites: Sites) -> Curve:
-        """Check the settings, choose those left open, and return the curve."""
+    def _fit_curve(self, sites: Sites, state: Record | None) -> Curve:
+        """Check the settings, choose any that are neither given nor saved, and return the curve."""
+
+    @abstractmethod
+    def _smoothness(self) -> dict[str, Any]:
+        """Return what `_fit_curve` chose, to be saved."""
 
     @abstractmethod
     def _sharper_curve(self, share: float) -> Curve:
@@ -66,34 +73,32 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """
         self._forget()
         self._need_target(y)
-        self._threads = thread_count(self.n_jobs)
-        categorical = getattr(self, "categorical", None)
-        training = read_training(
-            Table(X),
-            y,
-            sample_weight,
-            counts,
-            categorical,
-            has_classes=False,
-            merges=True,
-            are_distances=False,
-            drops_gaps=True,
-        )
-        rows, self._targets = training.rows, training.targets
-        self._rows, self._target_names, self._is_flat = (
-            rows,
-            training.target_names,
-            training.is_flat,
-        )
+        extras = sample_weight, counts, getattr(self, "categorical", None)
+        self._learn(arrange(*read_block(Table(X), y, *extras, has_classes=False, drops_gaps=True)))
+        return self
+
+    def _learn(self, training: Training, state: Record | None = None) -> None:
+        self._training, self._threads = training, thread_count(self.n_jobs)
+        self._rows, self._targets = rows, targets = training.rows, training.targets
         is_label = self._label_columns(rows.table.schema)
         self._columns, self._n_numbers = np.argsort(is_label, kind="stable"), int((~is_label).sum())
-        self._has_copies = has_copies(rows, training.target_columns())
-        self._center, self._spread = _center_and_spread(rows, self._targets)
-        self._curve = self._fit_curve(
-            merge_rows(rows, self._columns, self._n_numbers, self._standardized(), self._has_copies)
+        self._has_copies = state.get("has_copies", bool) if state else has_copies(rows, targets)
+        self._center, self._spread = _center_and_spread(rows, targets)
+        sites = merge_rows(
+            rows, self._columns, self._n_numbers, self._standardized(), self._has_copies
         )
+        self._curve = self._fit_curve(sites, state)
         self._adopt_columns(rows.table.schema)
-        return self
+
+    def _state(self) -> dict[str, Any]:
+        table = describe_rows(self._training.heading, self._training.block())
+        return {"table": table, "has_copies": self._has_copies} | self._smoothness()
+
+    def _restore(self, state: Record) -> None:
+        heading, block = read_rows(state.part("table"), has_classes=False)
+        if np.isnan(block.cells).any():
+            raise state.fault("table/cells")
+        self._learn(arrange(heading, block), state)
 
     def _standardized(self, rows: Any = slice(None)) -> FloatArray:
         scores: FloatArray = self._targets[rows] - self._center
@@ -150,7 +155,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         return result
 
     def _shaped(self, values: FloatArray) -> FloatArray:
-        return values[:, 0] if self._is_flat else values
+        return values[:, 0] if self._training.heading.is_flat else values
 
     def _restored(self, values: FloatArray) -> FloatArray:
         """Undo the standardising of an array that has the targets as its axis 1."""
@@ -241,7 +246,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
             }
             for each in np.moveaxis(errors, 2, 0)
         ]
-        return scores[0] if self._is_flat else scores
+        return scores[0] if self._training.heading.is_flat else scores
 
     def _bands(self) -> Bands:
         def learn() -> Bands:
@@ -330,7 +335,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         self._check_fitted()
         table = self._rows.table.schema.table(X)
         points = self._points(table)
-        targets = dict(zip(self._target_names, self._targets.T, strict=True))
+        targets = dict(zip(self._training.heading.target_names, self._targets.T, strict=True))
         return self._listing().explain(points, self._remoteness(), targets, table.library)
 
 

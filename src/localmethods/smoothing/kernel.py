@@ -8,6 +8,7 @@ import numpy as np
 from localmethods.arrays import BoolArray, FloatArray
 from localmethods.decisions.losses import read_loss
 from localmethods.density.settings import by_column, is_method, is_single, read_length
+from localmethods.records import Record
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.choosing import cross_validated, plugged_in
 from localmethods.smoothing.kernel_curve import KernelCurve
@@ -41,7 +42,7 @@ class KernelSmoother(Smoother):
     def _label_columns(self, schema: Schema) -> BoolArray:
         return ~schema.is_scalable
 
-    def _kernel_curve(self, sites: Sites, degree: int) -> KernelCurve:
+    def _kernel_curve(self, sites: Sites, degree: int, state: Record | None) -> KernelCurve:
         self._degree, self._kernel, self._rtol = degree, Kernel(self.kernel), check_rtol(self.rtol)
         self._refuse_few(
             sites, degree + 1 if sites.n_numbers else 1, f"A polynomial of degree {degree}"
@@ -51,12 +52,19 @@ class KernelSmoother(Smoother):
             raise ValueError(f"Unknown bandwidth method {self.bandwidth!r}. Use {listed(METHODS)}.")
         given = np.full(len(self._columns), np.nan) if is_named else self._read_widths(sites)
         self._n_tuned = int(np.isnan(given).sum())
-        widths = self._chosen(sites, given, self.bandwidth if is_named else "auto")
+        if state:
+            is_label = np.argsort(self._columns) >= sites.n_numbers
+            ends = np.where(is_label, -1e-300, 1e-307), np.where(is_label, 1.0, np.inf)
+            given = state.floats("bandwidth", len(given), low=ends[0], high=ends[1])[self._columns]
+        self._widths = widths = self._chosen(sites, given, self.bandwidth if is_named else "auto")
         others = self._other_levels()
         shown = widths.copy()
         shown[sites.n_numbers :] *= others / (1 + others * widths[sites.n_numbers :])
         self.bandwidth_ = shown[np.argsort(self._columns)]
         return self._make(sites, widths)
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"bandwidth": self._widths[np.argsort(self._columns)]}
 
     def _make(self, sites: Sites, widths: FloatArray) -> KernelCurve:
         return KernelCurve(sites, self._kernel, widths, self._degree, self._rtol, self._threads)
@@ -172,9 +180,9 @@ class NadarayaWatson(KernelSmoother):
     ) -> None:
         self._keep(locals())
 
-    def _fit_curve(self, sites: Sites) -> Curve:
+    def _fit_curve(self, sites: Sites, state: Record | None) -> Curve:
         self._loss = read_loss(self.loss, self.quantile)
-        return self._kernel_curve(sites, 0)
+        return self._kernel_curve(sites, 0, state)
 
 
 class LocalPolynomial(KernelSmoother):
@@ -215,5 +223,5 @@ class LocalPolynomial(KernelSmoother):
     ) -> None:
         self._keep(locals())
 
-    def _fit_curve(self, sites: Sites) -> Curve:
-        return self._kernel_curve(sites, check_degree(self.degree, 3))
+    def _fit_curve(self, sites: Sites, state: Record | None) -> Curve:
+        return self._kernel_curve(sites, check_degree(self.degree, 3), state)

@@ -8,6 +8,7 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, offsets, thinned
 from localmethods.bandwidth.searching import least_along
+from localmethods.records import Record
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.kernel import check_degree
 from localmethods.smoothing.loess_curve import LoessCurve, Reach
@@ -70,7 +71,7 @@ class Loess(Smoother):
         self.robust = robust
         self.n_jobs = n_jobs
 
-    def _fit_curve(self, sites: Sites) -> Curve:
+    def _fit_curve(self, sites: Sites, state: Record | None) -> Curve:
         self._degree = check_degree(self.degree, 2)
         self._refuse_few(sites, max(self._degree + 1, 2), f"Loess of degree {self._degree}")
         if self.robust and sites.means.shape[1] > 1:
@@ -86,12 +87,17 @@ class Loess(Smoother):
                 "support. Use fewer columns, a lower degree, or LocalPolynomial."
             )
         self._largest_error = np.inf
-        if isinstance(self.span, str) and self.span == "auto":
+        if state:
+            self.span_ = state.number("span", 1e-300, 1e300)
+        elif isinstance(self.span, str) and self.span == "auto":
             self.span_ = self._chosen(sites)
         else:
             self.span_ = self._checked(self.span)
         self._first = self._make(sites, self.span_)
         return self._reweighted(self._first) if self.robust else self._first
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"span": self.span_}
 
     def _checked(self, span: Any) -> float:
         if isinstance(span, bool) or not isinstance(span, Real) or not 0 < float(span) < math.inf:

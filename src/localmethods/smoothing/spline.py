@@ -8,6 +8,7 @@ from typing import Any
 from scipy.optimize import brentq
 
 from localmethods.bandwidth.searching import least_along
+from localmethods.records import Record
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.sites import CRITERIA, Curve, Sites
 from localmethods.smoothing.spline_curve import SplineCurve
@@ -56,7 +57,7 @@ class SmoothingSpline(Smoother):
         self.df = df
         self.n_jobs = n_jobs
 
-    def _fit_curve(self, sites: Sites) -> Curve:
+    def _fit_curve(self, sites: Sites, state: Record | None) -> Curve:
         if sites.points.shape[1] > 1:
             raise ValueError(
                 f"A smoothing spline takes one column; got {sites.points.shape[1]}. "
@@ -67,7 +68,9 @@ class SmoothingSpline(Smoother):
         is_chosen = isinstance(penalty, str) and penalty in ("auto", *CRITERIA)
         if self.df is not None and penalty != "auto":
             raise ValueError("Give a penalty or df, not both.")
-        if self.df is not None:
+        if state:
+            scaled = float(state.number("unit_penalty", 0.0))
+        elif self.df is not None:
             scaled = self._for_freedom(sites, self.df)
         elif is_chosen:
             scaled = self._chosen(sites, "gcv" if penalty == "auto" else str(penalty))
@@ -78,8 +81,11 @@ class SmoothingSpline(Smoother):
                 f"penalty must be 0 or more, or one of {listed(('auto', *CRITERIA))}; "
                 f"got {penalty!r}."
             )
-        self.penalty_ = scaled * cube
+        self.penalty_, self._unit_penalty = scaled * cube, scaled
         return SplineCurve(sites, scaled, self._threads)
+
+    def _smoothness(self) -> dict[str, Any]:
+        return {"unit_penalty": self._unit_penalty}
 
     def _chosen(self, sites: Sites, criterion: str) -> float:
         n_bins = _BINS if len(sites) > _EXACT_SITES else len(sites)

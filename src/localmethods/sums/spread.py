@@ -6,6 +6,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, frozen
 from localmethods.engine.whitening import Whitening, whiten
+from localmethods.records import Record
 from localmethods.sums.kernels import Kernel
 
 _LEAST_VARIANCE_SHARE = 1e-13
@@ -31,7 +32,7 @@ class Spread:
     """
 
     def __init__(self, kernel: Kernel, bandwidth: FloatArray) -> None:
-        self.kernel = kernel
+        self.kernel, self.bandwidth = kernel, bandwidth
         self.root: FloatArray | None = None
         self.widths = self.units = bandwidth if bandwidth.ndim == 1 else _widths_of(bandwidth)
         if not (np.isfinite(self.widths) & (self.widths > 1e-307)).all():
@@ -98,6 +99,12 @@ class Spread:
         """Return the log of the kernel at offsets of shape (n_offsets, n_columns)."""
         logs = self.kernel.logpdf(self.whiten(offsets) / self.units)
         return np.asarray(np.einsum("ij->i", logs) - self.log_volume)
+
+
+def read_spread(part: Record, n_columns: int) -> FloatArray:
+    """Return a saved ``bandwidth``: one for each column, or a matrix."""
+    is_matrix = np.ndim(part.get("bandwidth", np.ndarray)) == 2
+    return part.floats("bandwidth", *[n_columns] * (1 + is_matrix))
 
 
 def _widths_of(matrix: FloatArray) -> FloatArray:

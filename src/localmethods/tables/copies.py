@@ -16,13 +16,13 @@ _FINE_SHARE = 0.2
 """A column with this many values for each site makes equal rows unlikely to arise by chance."""
 
 
-def has_copies(rows: Rows, targets: list[AnyArray]) -> bool:
+def has_copies(rows: Rows, targets: AnyArray) -> bool:
     """Return whether many rows repeat a fine measurement, and nearly all of those their target."""
     if rows.total - rows.n_sites < _LEAST_REPEATED * rows.total:
         return False
     is_repeated = rows.table.counts > 1
     agrees = np.ones(rows.n_sites, bool)
-    for values in targets:
+    for values in targets.T:
         firsts = rows.starts[:-1]
         agrees &= np.minimum.reduceat(values, firsts) == np.maximum.reduceat(values, firsts)
     if agrees[is_repeated].mean() < _LEAST_AGREEING:

@@ -11,47 +11,47 @@ from localmethods.tables.training import TrainingTable
 _SKEWED = 1.0
 
 
-class _Curve(NamedTuple):
+class Curve(NamedTuple):
+    """One column's distinct values and their ranks."""
+
     column: int
     knots: FloatArray
     ranks: FloatArray
     origin: float
 
 
-class Ranking:
+class Ranking(NamedTuple):
     """Replaces a value by its mean with its mid-rank, the ranks stretched to the column's spread.
 
     Beyond the training values the rank stops growing, and the value does not.
-
-    Parameters
-    ----------
-    sample : TrainingTable
-        Rows from which the ranks are read.
-    columns : sequence of int
     """
 
-    def __init__(self, sample: TrainingTable, columns: Sequence[int]) -> None:
-        self._curves = []
-        for column in columns:
-            knots, counts = _distinct(sample, column)
-            if len(knots) > 1:
-                ranks = np.cumsum(counts) - counts / 2
-                spread = np.sqrt(np.cov(ranks, fweights=counts.astype(np.int64)))
-                ranks *= sample.moments.sd[column] / spread
-                # Whole numbers lose their offset exactly. Others keep it, so that ties are still
-                # judged by the rounding that they came with.
-                origin = knots[0] * sample.moments.is_whole[column]
-                self._curves.append(_Curve(column, knots, ranks, origin))
+    curves: Sequence[Curve] = ()
 
     def apply(self, cells: FloatArray) -> FloatArray:
         """Return the cells with the ranks mixed in. They are copied only if that changes any."""
-        if not self._curves:
+        if not self.curves:
             return cells
         mixed = cells.astype(np.float64)
-        for column, knots, ranks, origin in self._curves:
+        for column, knots, ranks, origin in self.curves:
             values = mixed[:, column]
             mixed[:, column] = (values - origin + np.interp(values, knots, ranks)) / 2
         return mixed
+
+
+def learn_ranking(sample: TrainingTable, columns: Sequence[int]) -> Ranking:
+    """Read the ranks of some columns from a sample of the rows."""
+    curves = []
+    for column in columns:
+        knots, counts = _distinct(sample, column)
+        if len(knots) > 1:
+            ranks = np.cumsum(counts) - counts / 2
+            spread = np.sqrt(np.cov(ranks, fweights=counts.astype(np.int64)))
+            ranks *= sample.moments.sd[column] / spread
+            # Whole numbers lose their offset exactly. Others keep it, so that ties are still
+            # judged by the rounding that they came with.
+            curves.append(Curve(column, knots, ranks, knots[0] * sample.moments.is_whole[column]))
+    return Ranking(curves)
 
 
 def skewed_columns(sample: TrainingTable) -> list[int]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, scattered
-from localmethods.tables.frames import Table
-from localmethods.tables.items import learn_rows
-from localmethods.tables.schema import Schema, complete_rows, learn_schema, refuse_empty, warn
-from localmethods.tables.sites import Sites, find_sites
-from localmethods.tables.targets import Labels, Targets, counted_rows
-from localmethods.tables.training import TrainingTable
+from localmethods.arrays import FloatArray, IntArray, frozen, scattered
+from localmethods.tables.schema import Schema
+from localmethods.tables.sites import Sites
+from localmethods.tables.training import Summary, TrainingTable
 
 
 def effective_size(counts: FloatArray, weights: FloatArray) -> float:
@@ -80,10 +77,12 @@ class Rows:
         self.table = TrainingTable(schema, cells, self.sum_by_site(counts))
         self.originals = self.table.cells
 
-    def transform(self, function: Callable[[FloatArray], FloatArray]) -> None:
-        """Make the table a function of the original cells."""
-        if (cells := function(self.originals)) is not self.originals:
-            self.table = TrainingTable(self.table.schema, cells, self.table.counts)
+    def transform(
+        self, function: Callable[[FloatArray], FloatArray], whole: Summary | None = None
+    ) -> None:
+        """Make the table a function of the original cells, and perhaps part of a larger one."""
+        if (cells := function(self.originals)) is not self.originals or whole:
+            self.table = TrainingTable(self.table.schema, cells, self.table.counts, whole)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -142,88 +141,3 @@ class Rows:
         if self.originals is not self.table.cells:
             rows.originals = self.originals.take(sites, axis=0)
         return rows, sites
-
-
-class Training(NamedTuple):
-    """Checked training data."""
-
-    rows: Rows
-    n_given: int
-    """The number of rows in the user's table, with those of weight 0."""
-    targets: Any
-    """A list of `Labels`, or numbers of shape (n_rows, n_targets), in canonical order."""
-    target_names: list[Any]
-    is_flat: bool
-
-    def only_labels(self, owner: str) -> Labels:
-        """Return the classes, for an owner that takes one target."""
-        if len(self.targets) > 1:
-            raise ValueError(f"y should be a 1d array: {owner} takes one target.")
-        if not self.is_flat:
-            from sklearn.exceptions import DataConversionWarning
-
-            warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
-            )
-        labels: Labels = self.targets[0]
-        return labels
-
-    def target_columns(self) -> list[AnyArray]:
-        """Return each target's numbers or class codes."""
-        return (
-            [codes for _, codes in self.targets]
-            if isinstance(self.targets, list)
-            else list(self.targets.T)
-        )
-
-
-def read_training(
-    table: Table,
-    y: Any,
-    sample_weight: Any,
-    counts: Any,
-    categorical: Any,
-    *,
-    has_classes: bool,
-    merges: bool,
-    are_distances: bool,
-    drops_gaps: bool = False,
-) -> Training:
-    """Check a training table and sort it. Rows of weight or count 0 are dropped before all else.
-
-    Unless ``merges``, each row is a site of its own, so that it can be drawn on its own. With
-    ``drops_gaps``, a row with a missing cell is left out, with a warning.
-    """
-    refuse_empty(table)
-    kept, weights, repeats = counted_rows(sample_weight, counts, table.n_rows)
-    schema, cells = learn_rows(table, categorical, kept)
-    if drops_gaps and not is_finite(cells) and np.isnan(cells).any():
-        is_complete = complete_rows(schema, cells, repeats)
-        kept = np.flatnonzero(is_complete) if kept is None else kept[is_complete]
-        weights, repeats = weights[is_complete], repeats[is_complete]
-        schema, cells = learn_schema(table, categorical, kept)
-    given = Targets(y, table.n_rows, kept)
-    labels = given.labels() if has_classes else []
-    values = np.empty((len(repeats), 0)) if has_classes else given.numbers()
-    names, is_flat = given.names, given.is_flat
-    del given
-    is_weighted = weights.min() < weights.max()
-    keys = [*values.T, *[weights] * int(is_weighted)]
-    order, starts = find_sites(
-        TrainingTable(schema, cells, repeats), keys, [codes for _, codes in labels], are_distances
-    )
-    if not merges:
-        starts = np.arange(len(order) + 1, dtype=np.int32)
-    cells = cells.take(order[starts[:-1]], axis=0)
-    repeats = repeats if counts is None else repeats[order]
-    relative = None
-    if is_weighted:
-        relative = weights[order] / weights.max()
-        relative /= np.average(relative, weights=repeats)
-    rows = Rows(
-        schema, cells, Sites(order if kept is None else kept[order], starts), repeats, relative
-    )
-    targets = [Labels(classes, codes[order]) for classes, codes in labels] or values.take(
-        order, axis=0
-    )
-    return Training(rows, table.n_rows, targets, names, is_flat)

@@ -7,9 +7,11 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite
 from localmethods.engine.moments import Moments, find_moments
+from localmethods.engine.threads import serial_blas
 from localmethods.tables.schema import Schema
 
 SCALES = ("standard", "robust", "range", None)
+QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
 def is_constant(low: FloatArray, high: FloatArray, is_whole: BoolArray) -> BoolArray:
@@ -25,13 +27,55 @@ class Scaling(NamedTuple):
     factors: FloatArray
 
 
-class TrainingTable:
-    """Cells, of which each row stands ``counts`` times. Statistics are found when first needed."""
+class Summary(NamedTuple):
+    """All that a distance asks of a table. The last two are there only if it does ask."""
 
-    def __init__(self, schema: Schema, cells: FloatArray, counts: FloatArray) -> None:
+    total: float
+    moments: Moments
+    quartiles: FloatArray | None
+    correlations: FloatArray | None
+
+
+class TrainingTable:
+    """Cells, of which each row stands ``counts`` times. Statistics are found when first needed.
+
+    If the cells are only part of a table, ``whole`` gives that table's statistics in their place.
+    """
+
+    def __init__(
+        self, schema: Schema, cells: FloatArray, counts: FloatArray, whole: Summary | None = None
+    ) -> None:
         self.schema = schema
         self.cells = frozen(cells)
         self.counts = counts
+        if whole is not None:
+            vars(self).update((name, v) for name, v in whole._asdict().items() if v is not None)
+            self.is_complete = bool((whole.moments.known == whole.total).all())
+
+    def summary(self) -> Summary:
+        """Return the statistics, with the costly ones if they have been needed."""
+        return Summary(self.total, self.moments, *map(vars(self).get, Summary._fields[2:]))
+
+    @cached_property
+    def total(self) -> float:
+        """The number of rows."""
+        return float(self.counts.sum())
+
+    @cached_property
+    def quartiles(self) -> FloatArray:
+        """Shape (3, n_columns), and 0 for a column that is not scaled."""
+        result = np.zeros((3, self.cells.shape[1]))
+        for column in np.flatnonzero(self.schema.is_scalable & (self.moments.sd > 0)).tolist():
+            values = self.cells[:, column]
+            order = np.argsort(values)[: np.count_nonzero(values == values)]
+            ends = np.cumsum(self.counts[order])
+            result[:, column] = quartiles_of(values[order], ends, ends[-1])
+        return result
+
+    @cached_property
+    def correlations(self) -> FloatArray:
+        """Those between the columns, with a gap taken as its column's mean."""
+        return score_products(self.cells, self.counts, self.moments) / max(self.total - 1, 1)
 
     @cached_property
     def is_complete(self) -> bool:
@@ -54,25 +98,30 @@ class TrainingTable:
         if scale is None:
             return Scaling(np.zeros(len(is_scalable)), np.ones(len(is_scalable)))
         stats = self.moments
-        centers, units = stats.mean.copy(), stats.sd.copy()
+        centers, units = stats.mean, stats.sd
         if scale == "range":
             centers, units = stats.low, stats.high - stats.low
         elif scale == "robust":
-            for column in np.flatnonzero(is_scalable & (units > 0)).tolist():
-                lower, centers[column], upper = self.quantiles(column, np.array([0.25, 0.5, 0.75]))
-                # A column that is mostly one value has no interquartile range.
-                units[column] = upper - lower or units[column]
+            lower, middle, upper = self.quartiles
+            centers = np.where(is_scalable & (units > 0), middle, centers)
+            # A column that is mostly one value has no interquartile range.
+            units = np.where(upper > lower, upper - lower, units)
         varies = stats.high > stats.low
         return Scaling(centers, varies / np.where(is_scalable & varies, units, 1.0))
 
-    def quantiles(self, column: int, levels: FloatArray) -> FloatArray:
-        """Return NumPy's default quantiles of a column's known values."""
-        values = self.cells[:, column]
-        order = np.argsort(values)[: np.count_nonzero(values == values)]
-        ends = np.cumsum(self.counts[order])
-        positions = levels * (ends[-1] - 1)
-        below, above = (
-            values[order[np.searchsorted(ends, rounded(positions), side="right")]].astype(float)
-            for rounded in (np.floor, np.ceil)
-        )
-        return below + (above - below) * (positions % 1)  # type: ignore[no-any-return]
+
+def quartiles_of(values: FloatArray, ends: FloatArray, total: float) -> FloatArray:
+    """Return NumPy's default quartiles, given ascending values and the rows up to each."""
+    positions = QUARTILES * (total - 1)
+    below, above = (
+        values[np.searchsorted(ends, rounded(positions), side="right")].astype(float)
+        for rounded in (np.floor, np.ceil)
+    )
+    return np.asarray(below + (above - below) * (positions % 1))
+
+
+def score_products(cells: FloatArray, counts: FloatArray, stats: Moments) -> FloatArray:
+    """Return the sums of products of the columns' standard scores, which are 0 in a gap."""
+    scores = np.nan_to_num((cells - stats.mean) / np.where(stats.sd > 0, stats.sd, np.inf))
+    with serial_blas():
+        return np.asarray((scores.T * counts) @ scores)

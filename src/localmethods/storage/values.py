@@ -1,0 +1,158 @@
+"""Python values to and from JSON. Arrays are set aside, and nothing that is read is ever run.
+
+A value that JSON lacks becomes an object with one key, which starts with ``$`` and names its type.
+"""
+
+import datetime as dt
+import math
+import sys
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from localmethods.sums.kernels import NAMES, Kernel
+
+_LONGEST_RANGE = 10**7
+_PLAIN_ARRAYS = "biufmMUS"
+_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "$datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "$date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "$time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+    "$decimal": (Decimal, str, Decimal),
+    "$uuid": (UUID, str, UUID),
+    "$bytes": (bytes, bytes.hex, bytes.fromhex),
+}
+
+
+def encode(value: Any, path: str, arrays: dict[str, Any]) -> Any:
+    """Return the JSON for a value. Each array goes into ``arrays``, under its path."""
+
+    def each(items: Any) -> list[Any]:
+        return [encode(item, f"{path}/{at}", arrays) for at, item in enumerate(items)]
+
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return {"$ticks": [int(value.astype(np.int64)), value.dtype.str]}
+    value = value.item() if isinstance(value, np.generic) else _from_pandas(value)
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": str(value)}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in _PLAIN_ARRAYS:
+            return {"$objects": [list(value.shape), each(value.flat)]}
+        arrays[f"{path}.npy"] = value
+        return {"$array": f"{path}.npy"}
+    if isinstance(value, Mapping):
+        if all(isinstance(key, str) and key.isascii() and key.isidentifier() for key in value):
+            return {key: encode(item, f"{path}/{key}", arrays) for key, item in value.items()}
+        return {"$pairs": each(map(list, value.items()))}
+    if isinstance(value, list):
+        return each(value)
+    if isinstance(value, tuple | set | frozenset):
+        return {"$tuple": each(value)}
+    return _encode_other(value, path, each)
+
+
+def _from_pandas(value: Any) -> Any:
+    """Return a frame or series, as a cost matrix or column weights may be, as dicts."""
+    if (pandas := sys.modules.get("pandas")) is None:
+        return value
+    if isinstance(value, pandas.DataFrame):
+        return (
+            value.to_numpy()
+            if isinstance(value.index, pandas.RangeIndex)
+            else value.to_dict("index")
+        )
+    if isinstance(value, pandas.Series) and not isinstance(value.index, pandas.RangeIndex):
+        return value.to_dict()
+    return value.to_numpy() if isinstance(value, pandas.Series | pandas.Index) else value
+
+
+def _encode_other(value: Any, path: str, each: Callable[[Any], list[Any]]) -> Any:
+    for tag, (kind, write, _) in _AS_TEXT.items():
+        if isinstance(value, kind):
+            return {tag: write(value)}
+    if isinstance(value, dt.timedelta):
+        return {"$duration": [value.days, value.seconds, value.microseconds]}
+    if isinstance(value, range):
+        return {"$range": [value.start, value.stop, value.step]}
+    if isinstance(value, Kernel) and value.name in NAMES and value == Kernel(value.name):
+        return {"$kernel": value.name}
+    pandas, stats = sys.modules.get("pandas"), sys.modules.get("scipy.stats")
+    if pandas and isinstance(value, pandas.Interval):
+        return {"$interval": each([value.left, value.right, value.closed])}
+    family: Any = getattr(value, "dist", None)
+    name = str(getattr(family, "name", ""))
+    if stats and family and type(family) is type(getattr(stats, name, None)):
+        return {"$distribution": each([name, list(value.args), value.kwds])}
+    if hasattr(value, "to_list"):
+        return each(value.to_list())
+    what = (
+        "a function"
+        if callable(value) or isinstance(value, Kernel)
+        else f"a {type(value).__name__}"
+    )
+    raise ValueError(
+        f"This model cannot be saved: {path} is {what}, and a model file holds only plain data. "
+        "Use a named setting or text in its place, or pickle the model."
+    )
+
+
+def decode(value: Any, read_array: Callable[[str], Any]) -> Any:
+    """Undo `encode`."""
+    if isinstance(value, list):
+        return [decode(item, read_array) for item in value]
+    if not isinstance(value, dict):
+        return value
+    decoded = {key: decode(item, read_array) for key, item in value.items()}
+    tag = next(iter(decoded), "")
+    if not tag.startswith("$"):
+        return decoded
+    content = decoded[tag]
+    if tag in _AS_TEXT:
+        return _AS_TEXT[tag][2](content)
+    return read_array(content) if tag == "$array" else _READERS[tag](content)
+
+
+def _ticks(count: int, kind: str) -> Any:
+    if np.dtype(kind).kind not in "mM":
+        raise ValueError(f"{kind!r} is not a type of time")
+    return np.array(count, np.int64).view(kind)[()]
+
+
+def _range(*ends: int) -> range:
+    if len(result := range(*ends)) > _LONGEST_RANGE:
+        raise ValueError("a range is too long")
+    return result
+
+
+def _interval(*parts: Any) -> Any:
+    import pandas
+
+    return pandas.Interval(*parts)
+
+
+def _distribution(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+    from scipy import stats
+
+    family = getattr(stats, name, None)
+    if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
+        raise ValueError(f"SciPy has no distribution {name!r}")
+    return family(*arguments, **keywords)
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "$float": float,
+    "$pairs": dict,
+    "$tuple": tuple,
+    "$kernel": Kernel,
+    "$objects": lambda parts: np.fromiter(parts[1], object).reshape(parts[0]),
+    "$ticks": lambda parts: _ticks(*parts),
+    "$duration": lambda parts: dt.timedelta(*parts),
+    "$range": lambda parts: _range(*parts),
+    "$interval": lambda parts: _interval(*parts),
+    "$distribution": lambda parts: _distribution(*parts),
+}

@@ -1,0 +1,115 @@
+import contextlib
+import io
+import json
+import pickle
+import warnings
+import zipfile
+
+import numpy as np
+import pytest
+import saved_models
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import localmethods as lm
+
+FILES = sorted((saved_models.FOLDER / "version-1").glob("*.lm"))
+GOOD = saved_models.FOLDER / "version-1" / "KNNClassifier.lm"
+ODD_VALUES = [None, -1, 0, 0.5, 2**40, 1e300, "x", [], {}, True, [1], {"$float": "nan"}]
+ODD_ARRAYS = [
+    lambda a: a[1:],
+    lambda a: a[:0],
+    lambda a: a[..., None],
+    lambda a: a.astype(str),
+    lambda a: a * 0,
+    lambda a: a * -1,
+    lambda a: a + 10**6,
+    lambda a: a * np.nan,
+    lambda a: a + 0.5,
+    lambda a: a[::-1],
+]
+
+
+def members(path):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def rewritten(path, parts, **options):
+    with zipfile.ZipFile(path, "w", **options) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return path
+
+
+def as_bytes(array):
+    np.save(stream := io.BytesIO(), array)
+    return stream.getvalue()
+
+
+def places(node):
+    for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places(node[key])
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.999])
+def test_a_cut_off_file_is_called_that(tmp_path, share):
+    content = GOOD.read_bytes()
+    (tmp_path / "m").write_bytes(content[: int(share * len(content))])
+    with pytest.raises(ValueError, match="cut off"):
+        lm.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_a_changed_bit_is_found(tmp_path, mmap):
+    content = bytearray(GOOD.read_bytes())
+    content[content.index(b"\x93NUMPY") + 200] ^= 1
+    (tmp_path / "m").write_bytes(content)
+    with pytest.raises(ValueError, match=r"damaged.*CRC"):
+        lm.load(tmp_path / "m", mmap=mmap)
+
+
+def test_a_foreign_file_is_called_that(tmp_path):
+    np.savez(tmp_path / "0.npz", a=[1])
+    rewritten(tmp_path / "1", {"model.json": "{}"})
+    for name, content in enumerate([b"", b"a,b\n1,2\n", pickle.dumps(lm.Loess())], start=2):
+        (tmp_path / str(name)).write_bytes(content)
+    for path in tmp_path.iterdir():
+        with pytest.raises(ValueError, match="not a localmethods model"):
+            lm.load(path)
+
+
+def test_a_newer_file_asks_for_an_upgrade(tmp_path):
+    document = json.dumps({"format": "localmethods", "version": 99, "state": {"$new": 1}})
+    with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
+        lm.load(rewritten(tmp_path / "m", {"model.json": document}))
+
+
+def test_pickled_and_overstated_arrays_are_refused(tmp_path):
+    parts, name = members(GOOD), "state/table/cells.npy"
+    huge = parts[name].replace(b"(69, 7), }        ", b"(69000000000, 7),}")
+    for content in as_bytes(np.array([print], object)), huge:
+        with pytest.raises(ValueError, match="not a plain array"):
+            lm.load(rewritten(tmp_path / "m", parts | {name: content}))
+
+
+@settings(max_examples=300)
+@given(path=st.sampled_from(FILES), data=st.data())
+def test_an_edited_file_gives_a_model_or_a_clear_error(tmp_path_factory, path, data):
+    parts = members(path)
+    with warnings.catch_warnings(action="ignore"):
+        if data.draw(st.booleans()):
+            document = json.loads(parts["model.json"])
+            node, key = data.draw(st.sampled_from(list(places(document))))
+            node[key] = data.draw(st.sampled_from(ODD_VALUES))
+            parts["model.json"] = json.dumps(document)
+        else:
+            name = data.draw(st.sampled_from(list(parts)[1:]))
+            with contextlib.suppress(TypeError):
+                change = data.draw(st.sampled_from(ODD_ARRAYS))
+                parts[name] = as_bytes(change(np.load(io.BytesIO(parts[name]))))
+        with contextlib.suppress(ValueError):
+            model = lm.load(rewritten(tmp_path_factory.getbasetemp() / "edited", parts))
+            assert saved_models.answers(model).size
