@@ -56,7 +56,8 @@ def is_as_near_the_truth(ours: Any, theirs: Any) -> bool:
     values, x = ours
     grid = np.linspace(x.min(), x.max(), 401)
     weights = np.bincount(np.rint((x - grid[0]) / (grid[1] - grid[0])).astype(int))
-    errors = [weights @ np.nan_to_num(each - _truth(grid)) ** 2 for each in (values, theirs)]
+    misses = np.nan_to_num(np.array([values, theirs]) - _truth(grid)).clip(-1e9, 1e9)
+    errors = misses**2 @ weights
     return bool(errors[0] <= 1.5 * errors[1])
 
 

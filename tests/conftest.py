@@ -1,5 +1,7 @@
+import sys
 from pathlib import Path
 
+import matplotlib
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +16,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+matplotlib.use("agg")
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -64,12 +64,35 @@ def sorting(keys: IntArray) -> IntArray:
     return packed.astype(np.int32)
 
 
+def ordering(values: AnyArray) -> tuple[IntArray, AnyArray]:
+    """Return an order of numbers that are not NaN, and the numbers in it.
+
+    Sorting the leading bits of each with its position is several times faster than ``argsort``.
+    """
+    if len(values) < 2048 or values.dtype.kind != "f":
+        order = np.argsort(values).astype(np.int32)
+        return order, values.take(order)
+    mask = 2 ** len(values).bit_length() - 1
+    packed = np.add(values, 0.0, dtype=np.float64).view(np.int64)
+    packed ^= (packed >> 63) & (2**63 - 1)  # Negative floats count downward.
+    packed &= ~mask
+    packed |= np.arange(len(values), dtype=np.int32)
+    packed.sort()
+    order = np.bitwise_and(packed, mask, out=packed).astype(np.int32)
+    ascending = values.take(packed)
+    del packed
+    if (ascending[1:] < ascending[:-1]).any():
+        moves = np.argsort(ascending, kind="stable")
+        return order.take(moves), ascending.take(moves)
+    return order, ascending
+
+
 def in_order(function: Callable[[FloatArray], Array], values: FloatArray) -> Array:
     """Apply a search to values in ascending order, where its branches and reads are predictable."""
     if len(values) < 4096 or (values[1:] >= values[:-1]).all():
         return function(values)
-    order = np.argsort(values)
-    found = function(values[order])
+    order, ascending = ordering(values)
+    found = function(ascending)
     result = np.empty_like(found)
     result[order] = found
     return result

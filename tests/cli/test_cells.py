@@ -1,22 +1,24 @@
 from datetime import date, datetime
 from math import inf
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localmethods.cli.cells import Source, Typed, type_columns
+from localmethods.cli.cells import Source, type_columns
 
 quick = settings(max_examples=25, derandomize=True, deadline=None, database=None)
 
 
-def typed(cells, *, beside=None, separator=";", **options) -> Typed:
+def typed(cells, *, beside=None, separator=";", **options):
     text = pl.DataFrame({"x": pl.Series(cells, dtype=pl.String)})
     if beside:
         text = text.with_columns(other=pl.lit(beside))
     source = Source("table.csv", pl.Series(range(2, len(cells) + 2)), separator)
-    return type_columns(text, source, **options)
+    habits, notes = type_columns(text, source, **options)
+    return SimpleNamespace(values=pl.DataFrame(habits.columns), notes=notes)
 
 
 def values(cells, **options) -> list:

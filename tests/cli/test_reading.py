@@ -22,6 +22,10 @@ EXPECTED = pl.DataFrame(
 )
 
 
+def habits(file):
+    return file.habits(file.text.columns)
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(content: str | bytes, **options) -> TableFile:
@@ -134,7 +138,7 @@ def test_one_column_may_have_decimal_commas(read):
 def test_every_column_gets_its_own_name(read, content, names):
     table = read(content)
     assert table.values.columns == table.text.columns == names
-    assert read(content, like=table.without(names[:1])).values.columns == names
+    assert read(content, like=table.habits(names[1:])).values.columns == names
 
 
 @pytest.mark.parametrize(
@@ -143,9 +147,9 @@ def test_every_column_gets_its_own_name(read, content, names):
         ("", "is empty"),
         (" \n,,\n", "is empty"),
         ("a,b\n", "header but no rows"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "not utf-8 text"),
-        (b"PK\x03\x04\0\0abc", "not utf-8 text"),
-        ("a,b\ncafé,1\n".encode("cp1252"), "--encoding"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not a table"),
+        (b"PK\x03\x04\0\0abc", "not a workbook"),
+        ("a,b\ncafé,1\n".encode("utf-16-le"), "--encoding"),
         ("a,b\n1,2\n3,4,5\n", "line 3: 3 cells, but the header has 2"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line 2: 4 cells, but the header has 2"),
         ('a,b\n1,2\n3,"x\n4,5\n', "line 3: a quote opens"),
@@ -184,7 +188,7 @@ def test_unknown_column_names_the_closest_and_the_rest(read):
 
 
 def test_new_rows_take_the_training_names_kinds_and_spellings(read):
-    new = read("Extra,MASS,Length,KIND\n007,,40, adelie\n", like=read(CLEAN))
+    new = read("Extra,MASS,Length,KIND\n007,,40, adelie\n", like=habits(read(CLEAN)))
     assert new.values.rows() == [("007", None, 40, "Adelie")]
     assert new.values.schema == {"Extra": pl.String, **EXPECTED[:, ::-1].schema}
     assert new.text.row(0) == ("007", None, "40", " adelie")
@@ -192,43 +196,43 @@ def test_new_rows_take_the_training_names_kinds_and_spellings(read):
 
 def test_new_rows_keep_codes_and_unseen_categories(read):
     train = read("zip,land\n007,NA\n010,DE\n", categorical=["ZIP"])
-    new = read("zip,land\n007,NA\n99,n/a\n", like=train)
+    new = read("zip,land\n007,NA\n99,n/a\n", like=habits(train))
     assert new.values.rows() == [("007", "NA"), ("99", None)]
 
 
 def test_new_rows_may_have_fractions_where_training_had_integers(read):
-    assert read("mass\n3750.5\n", like=read(CLEAN)).values.item() == 3750.5
+    assert read("mass\n3750.5\n", like=habits(read(CLEAN))).values.item() == 3750.5
 
 
 def test_new_rows_follow_the_training_conventions(read):
     train = read("mass;day;paid\n3,5;31/01/2024;true\n")
-    new = read("mass;day;paid\n3.750;01/02/2024;no\n", like=train)
+    new = read("mass;day;paid\n3.750;01/02/2024;no\n", like=habits(train))
     assert new.values.row(0) == (3750, date(2024, 2, 1), False)
 
 
 def test_conventions_do_not_carry_over_to_another_sort_of_file(read):
     with pytest.raises(ValueError, match="--decimal"):
-        read("kind;length\nAdelie;3.750\n", like=read(CLEAN))
+        read("kind;length\nAdelie;3.750\n", like=habits(read(CLEAN)))
 
 
 def test_possible_thousands_among_training_integers_are_noted(read):
-    assert "--decimal" in read("kind,mass\nAdelie,3.750\n", like=read(CLEAN)).notes[0]
+    assert "--decimal" in read("kind,mass\nAdelie,3.750\n", like=habits(read(CLEAN))).notes[0]
 
 
 def test_new_cell_that_does_not_fit_is_named(read):
     with pytest.raises(ValueError, match=r"new.csv, line 3: 'heavy' does not fit column 'mass'"):
-        read("kind,mass\nAdelie,1\nAdelie,heavy\n", like=read(CLEAN))
+        read("kind,mass\nAdelie,1\nAdelie,heavy\n", like=habits(read(CLEAN)))
 
 
 def test_new_rows_must_use_the_training_unit(read):
     train = read("x,mass\n1,500 g\n2,750 g\n")
-    assert read("x,mass\n1,20 g\n2,30\n", like=train).values["mass"].to_list() == [20, 30]
+    assert read("x,mass\n1,20 g\n2,30\n", like=habits(train)).values["mass"].to_list() == [20, 30]
     with pytest.raises(ValueError, match="'4 kg' does not fit"):
-        read("x,mass\n1,4 kg\n", like=train)
+        read("x,mass\n1,4 kg\n", like=habits(train))
 
 
 def test_columns_left_out_of_training_may_hold_anything(read):
-    new = read("kind,mass\nAdelie,heavy\n", like=read(CLEAN).without(["mass"]))
+    new = read("kind,mass\nAdelie,heavy\n", like=read(CLEAN).habits(["kind"]))
     assert new.values.row(0) == ("Adelie", "heavy")
 
 

@@ -7,6 +7,7 @@ import warnings
 import typer
 
 from localmethods import __version__
+from localmethods.cli.compare import compare
 from localmethods.cli.density import density
 from localmethods.cli.explain import explain
 from localmethods.cli.fit import fit
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in fit, predict, explain, neighbors, density, smooth:
+for _command in fit, predict, explain, compare, neighbors, density, smooth:
     app.command()(_command)
 
 
@@ -37,7 +38,7 @@ def _about(
         False, "--version", callback=_show_version, help="Show the version."
     ),
 ) -> None:
-    """Tuned, explained predictions, densities and smooth curves from a CSV file."""
+    """Tuned, explained predictions, densities and smooth curves from a table."""
 
 
 def _note(text: str) -> None:
@@ -71,6 +72,9 @@ def run(arguments: list[str]) -> None:
         warnings.showwarning = show
         try:
             app(arguments, prog_name="localmethods")
+        except OSError as error:
+            _note(f"Error: cannot use {error.filename}: {error.strerror}.")
+            sys.exit(1)
         except (ValueError, MemoryError) as error:
             _note(f"Error: {str(error) or 'There is not enough memory for this table.'}")
             sys.exit(1)

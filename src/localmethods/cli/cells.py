@@ -7,7 +7,7 @@ month first). Where only one fits, that is evidence for the file's other columns
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -40,15 +40,15 @@ class Source:
     name: str
     lines: pl.Series
     separator: str = ","
+    saved_as_numbers: Collection[str] = ()
 
 
-@dataclass(frozen=True)
-class Typed:
-    """Typed columns, and what a second file needs in order to be read the same way."""
+class Habits(NamedTuple):
+    """What a second file needs in order to be read as the first was."""
 
-    values: pl.DataFrame
-    notes: list[str]
-    units: dict[str, str]
+    columns: Mapping[str, pl.Series]
+    """Values of each column's type, with all its categories."""
+    units: Mapping[str, str]
     conventions: frozenset[str]
     separator: str
 
@@ -70,9 +70,9 @@ def type_columns(
     *,
     chosen: Collection[str] = (),
     categorical: Collection[str] = (),
-    like: Typed | None = None,
-) -> Typed:
-    """Type every column. `chosen` holds the user's conventions, such as ',' and 'dmy'."""
+    like: Habits | None = None,
+) -> tuple[Habits, list[str]]:
+    """Type every column, with remarks. `chosen` has the user's conventions, such as 'dmy'."""
     columns = {}
     for named in text:
         # Polars takes a name such as ^a$ for a pattern, even in the methods of a series.
@@ -81,19 +81,24 @@ def type_columns(
             columns[name] = _infer(name, cells, source, categorical=name in categorical)
         else:
             columns[name] = _follow(name, cells, source, like)
-    shown = {key for each in columns.values() if len(each.readings) == 1 for key in each.readings}
+    typed = [each for name, each in columns.items() if name not in source.saved_as_numbers]
+    shown = {key for each in typed if len(each.readings) == 1 for key in each.readings}
 
     values, notes = {}, []
     for name, column in columns.items():
-        known = like.values.get_column(name, default=None) if like else None
+        known = like.columns.get(name) if like else None
         usual = (
             _inherited(column, known, like) if like and like.separator == source.separator else ()
         )
-        reading, remarks = _settle(name, column, source, [chosen, shown, usual])
-        values[name] = _narrow(reading, column.kind, known)
+        certain = ["."] * (name in source.saved_as_numbers)
+        reading, remarks = _settle(name, column, source, [certain, chosen, shown, usual])
+        values[name] = _narrow(reading, column.kind, known).alias(name)
         notes += [f"{source.name}: column {name!r} {each}." for each in column.remarks + remarks]
     units = {name: column.unit for name, column in columns.items() if column.unit}
-    return Typed(pl.DataFrame(values), notes, units, frozenset(shown), source.separator)
+    for rivals in {".", ","}, {"dmy", "mdy"}:
+        if picked := rivals & set(chosen):
+            shown = shown - rivals | picked
+    return Habits(values, units, frozenset(shown), source.separator), notes
 
 
 def _infer(name: str, cells: pl.Series, source: Source, *, categorical: bool) -> _Column:
@@ -147,9 +152,9 @@ def _recognize(name: str, cells: pl.Series, counts: pl.DataFrame, source: Source
     return None
 
 
-def _follow(name: str, cells: pl.Series, source: Source, like: Typed) -> _Column:
+def _follow(name: str, cells: pl.Series, source: Source, like: Habits) -> _Column:
     """Read a column as the training table's column of that name was read."""
-    known = like.values.get_column(name, default=None)
+    known = like.columns.get(name)
     if known is None:
         return _Column(cells, "text", {"": cells})
     if known.dtype == pl.String:
@@ -158,7 +163,7 @@ def _follow(name: str, cells: pl.Series, source: Source, like: Typed) -> _Column
         return _Column(cells, "text", {"": _spread(cells, counts, categories)})
 
     kind: Kind
-    if known.dtype.is_numeric():
+    if known.dtype.is_numeric() or known.dtype == pl.Duration:
         kind, readings = "numbers", numerals.plain_numbers(cells)
     elif known.dtype.is_temporal():
         kind, readings = "dates", dates.plain_dates(cells)
@@ -219,7 +224,7 @@ def _first_misfit(cells: pl.Series, readings: Mapping[str, pl.Series]) -> int:
     return int((best.is_null() & ~numerals.is_gap(cells)).arg_true()[0])
 
 
-def _inherited(column: _Column, known: pl.Series | None, like: Typed) -> set[str]:
+def _inherited(column: _Column, known: pl.Series | None, like: Habits) -> set[str]:
     """Return the training file's conventions, unless they make 3.750 a fraction among integers."""
     keys = column.readings.keys() & like.conventions
     if known is not None and known.dtype.is_integer():
@@ -256,6 +261,8 @@ def _settle(
 
 def _narrow(values: pl.Series, kind: Kind, known: pl.Series | None = None) -> pl.Series:
     """Return the training column's type or a simpler one, wherever that loses nothing."""
+    if known is not None and known.dtype == pl.Duration:
+        return (values * 1e6).round().cast(pl.Int64).cast(known.dtype)
     if known is not None and known.dtype in (pl.Float64, pl.Datetime):
         return values.cast(known.dtype)
     if kind == "numbers":

@@ -9,11 +9,14 @@ import polars as pl
 import localmethods
 from localmethods.arrays import AnyArray
 from localmethods.cli.groups import (
+    MOST_DRAWN,
     Group,
     check_columns,
     complete_rows,
     fit_groups,
     labeled,
+    largest,
+    name_legend,
     parse_length,
     parse_pair,
     with_hours,
@@ -66,6 +69,17 @@ class Curves:
             raise ValueError(f"--limits leaves no stretch of {self.names[0]!r}. Give LOW,HIGH.")
         return low, high
 
+    def draw(self, ax: Any) -> None:
+        """Draw the largest groups."""
+        from localmethods import plot
+
+        groups = largest(self.groups, MOST_DRAWN)
+        limits = self.stretch(groups) if self.request.limits else None
+        plot.smooth(
+            {g.label: g.model for g in groups}, level=self.request.level, limits=limits, ax=ax
+        )
+        name_legend(ax, self.by, len(groups), len(self.groups))
+
     def values(self) -> pl.DataFrame:
         """Return each group's curve and bands over its own range of x."""
         frames, level = [], self.request.level
@@ -115,7 +129,9 @@ def fit_curves(request: "SmoothRequest") -> Curves:
     def fit(some: Any) -> Any:
         model = getattr(localmethods, str(ESTIMATORS[method][1]))(**settings)
         return model.fit(
-            pl.Series(x_name, x[some]), y[some], None if weights is None else weights[some]
+            pl.Series(x_name, x[some]),
+            pl.Series(y_name, y[some]),
+            None if weights is None else weights[some],
         )
 
     limits = (

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Argument, Option
 
-from localmethods.cli.options import Dates, Decimal, Encoding, Output, with_request
+from localmethods.cli.options import Dates, Decimal, Encoding, Output, Plot, Sheet, with_request
 
 
 def _for_columns(metavar: str, text: str) -> object:
@@ -16,7 +16,9 @@ def _for_columns(metavar: str, text: str) -> object:
 class DensityRequest(NamedTuple):
     """What to read and how to estimate its density. Each field is an argument or option."""
 
-    table: Annotated[Path, Argument(metavar="TABLE", help="The table: CSV or TSV.")]
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="The table: CSV, Excel, Parquet or JSON Lines.")
+    ]
     columns: Annotated[
         list[str],
         Option("--columns", "-c", metavar="A[,B]", help="One or two columns of numbers or dates."),
@@ -56,21 +58,26 @@ class DensityRequest(NamedTuple):
     ] = None
     decimal: Decimal = None
     dates: Dates = None
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = None
+    sheet: Sheet = None
 
 
 @with_request
-def density(request: DensityRequest, output: Output = None) -> None:
+def density(request: DensityRequest, output: Output = None, plot: Plot = None) -> None:
     """Estimate the density of one or two columns of TABLE.
 
     Shows the bandwidth, the modes and the curve. The values go as CSV to a file or a pipe.
     """
     from localmethods.cli.estimating import estimate
     from localmethods.cli.portraits import print_densities
-    from localmethods.cli.writing import check_output, write_report
+    from localmethods.cli.writing import check_outputs, write_report
     from localmethods.progress import show_progress
 
-    check_output(output, [request.table])
+    check_outputs([request.table], output=output, plot=plot)
     with show_progress():
         found = estimate(request)
     write_report(partial(print_densities, found), found.values, output)
+    if plot:
+        from localmethods.cli.pictures import write_picture
+
+        write_picture([found.draw], plot)

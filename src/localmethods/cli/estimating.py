@@ -12,11 +12,14 @@ import polars as pl
 from localmethods.arrays import AnyArray
 from localmethods.bandwidth.selection import METHODS
 from localmethods.cli.groups import (
+    MOST_DRAWN,
     Group,
     check_columns,
     complete_rows,
     fit_groups,
     labeled,
+    largest,
+    name_legend,
     parse_length,
     parse_pair,
     with_hours,
@@ -54,6 +57,21 @@ class Estimates:
                 (low if given[0] is None else given[0], high if given[1] is None else given[1])
             )
         return window
+
+    def draw(self, ax: Any) -> None:
+        """Draw the largest groups, over the limits if there are any."""
+        from localmethods import plot
+
+        groups, names = largest(self.groups, MOST_DRAWN), self.rows.columns
+        models, window = {each.label: each.model for each in groups}, self.window(groups)
+        limits = [
+            ends if name in self.limits else None for name, ends in zip(names, window, strict=True)
+        ]
+        if len(names) == 1:
+            plot.density(models, histogram=self.by is None, limits=limits[0], ax=ax)
+        else:
+            plot.contours(models, limits=limits, ax=ax)
+        name_legend(ax, self.by, len(groups), len(self.groups))
 
     def values(self) -> pl.DataFrame:
         """Return each group's density on a grid of its own, a row for each point."""

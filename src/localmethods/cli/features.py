@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from localmethods.cli.cells import Habits
 from localmethods.cli.loading import FileOptions, load, refuse_infinity, split_names, values_of
 from localmethods.cli.reading import TableFile, identifier_columns
 from localmethods.cli.terminal import note
@@ -43,15 +44,15 @@ def feature_names(file: TableFile, options: ColumnOptions, target: str | None = 
     return names
 
 
-def read_like(path: Path, file: TableFile, used: list[str], options: FileOptions) -> TableFile:
-    """Read the rows to answer for, as these columns of the training table were read."""
-    new = load(path, options, like=file.without(set(file.text.columns) - set(used)))
-    if absent := [name for name in used if name not in new.text.columns]:
+def read_like(path: Path, habits: Habits, options: FileOptions) -> TableFile:
+    """Read the rows to answer for, as the training table's columns were read."""
+    new = load(path, options, like=habits)
+    if absent := [name for name in habits.columns if name not in new.text.columns]:
         raise ValueError(
-            f"{path} lacks {listed(absent)}, which {file.path} has. Add what is missing "
-            "(empty cells will do), or leave it out with --ignore."
+            f"{new.path} lacks {listed(absent)}, which the training table has. Add what is missing "
+            "(empty cells will do), or fit without it by --ignore."
         )
-    refuse_infinity(new, used)
+    refuse_infinity(new, list(habits.columns))
     return new
 
 

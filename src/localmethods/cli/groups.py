@@ -11,9 +11,12 @@ import polars as pl
 
 from localmethods.cli.loading import refuse_infinity, values_of
 from localmethods.cli.reading import TableFile
-from localmethods.cli.terminal import counted, note
+from localmethods.cli.terminal import note
 from localmethods.tables.schema import listed
 from localmethods.tables.times import SECONDS, seconds_in
+from localmethods.text import counted
+
+MOST_DRAWN = 10
 
 _MOST_GROUPS = 500
 _ZONE = r":\d\d(\.\d+)? ?[-+]\d\d:?\d\d$"
@@ -37,6 +40,16 @@ def largest(groups: list[Group], count: int) -> list[Group]:
     """Return the groups that have the most rows, in their own order."""
     places = sorted(range(len(groups)), key=lambda at: -groups[at].n_rows)[:count]
     return [groups[at] for at in sorted(places)]
+
+
+def name_legend(ax: Any, by: str | None, n_drawn: int, n_groups: int) -> None:
+    """Put the groups' column above their labels, and say if some were not drawn."""
+    from localmethods.plot.style import text
+
+    if by is not None:
+        ax.get_legend().set_title(
+            text(by) + f" (largest {n_drawn} of {n_groups})" * (n_drawn < n_groups)
+        )
 
 
 def labeled(by: str | None, group: Group, columns: list[pl.Series]) -> list[pl.Series]:

@@ -1,4 +1,4 @@
-"""Find the table in a delimited text file: its header, its rows and the line of each."""
+"""Find the table in delimited text or on a sheet: its header, its rows and the line of each."""
 
 import contextlib
 import csv
@@ -12,7 +12,7 @@ import clevercsv
 import polars as pl
 
 from localmethods.cli.numerals import GAPS
-from localmethods.cli.terminal import counted
+from localmethods.text import counted
 
 _HEAD_ROWS = 30
 _SNIFFED_CHARACTERS = 2000
@@ -32,11 +32,12 @@ class Layout:
     lines: pl.Series
     separator: str
     notes: list[str]
+    has_numbers: list[bool]
+    """Which columns were saved as numbers, not as text, and so have a decimal point."""
 
 
-def read_layout(path: Path, encoding: str) -> Layout:
+def text_layout(text: str, path: Path) -> Layout:
     """Return the table without titles, totals, empty rows and empty unnamed columns."""
-    text = _read_text(path, encoding)
     if declared := _SEPARATOR_LINE.match(text):
         # An empty line in its place keeps the line numbers true.
         separator, text = declared[1], text[declared.end() - 1 :]
@@ -51,44 +52,57 @@ def read_layout(path: Path, encoding: str) -> Layout:
     if separator == "," and _is_one_column_of_decimals(head):
         separator, header_line = _NO_SEPARATOR, first_line
     header = head[header_line]
+    cells, lines = _split(text.split("\n", header_line - 1)[-1], separator, header_line, path)
+    found = Layout(header, cells[1:], lines[1:], separator, [], [False] * len(header))
+    return _trimmed(found, path, header_line * (header_line > first_line))
 
-    body = text.split("\n", header_line - 1)[-1]
-    cells, lines = _split(body, separator, header_line, path)
-    every_line = lines[1:]
-    cells, lines = _without_empty_rows(cells[1:], every_line)
+
+def grid_layout(rows: list[list[str]], has_numbers: list[bool], path: Path) -> Layout:
+    """Return `text_layout` for the rows of a sheet."""
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in enumerate(rows, start=1))
+    head = dict(islice((each for each in stripped if any(each[1])), _HEAD_ROWS))
+    if not head:
+        raise ValueError(f"{path} is empty.")
+    header_line = _header_line(head)
+    schema = {str(at): pl.String for at in range(len(has_numbers))}
+    cells = pl.DataFrame(rows[header_line:], schema, orient="row").select(
+        pl.all().replace("", None)
+    )
+    lines = pl.int_range(header_line + 1, len(rows) + 1, eager=True)
+    found = Layout(head[header_line], cells, lines, "", [], has_numbers)
+    return _trimmed(found, path, header_line * (header_line > min(head)))
+
+
+def frame_layout(
+    header: list[str], cells: pl.DataFrame, has_numbers: list[bool], path: Path
+) -> Layout:
+    """Return the table of a format that has no room for titles or totals. A line is a row."""
+    if cells.is_empty():
+        raise ValueError(f"{path} has no rows.")
+    return Layout(header, cells, pl.int_range(1, cells.height + 1, eager=True), "", [], has_numbers)
+
+
+def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
+    header, every_line = found.header, found.lines
+    cells, lines = _without_empty_rows(found.cells, every_line)
     if cells.is_empty():
         raise ValueError(f"{path} has a header but no rows.")
 
     notes = []
     if n_empty := int((every_line <= lines[-1]).sum()) - len(lines):
         notes.append(f"{path}: skipped {counted(n_empty, 'empty row')}.")
-    if header_line > first_line:
-        notes.append(f"{path}: took line {header_line} as the header and skipped what is above.")
+    if line_below_title:
+        notes.append(
+            f"{path}: took line {line_below_title} as the header and skipped what is above."
+        )
     height = _height_above_footer(cells, lines)
     if height < cells.height:
         notes.append(f"{path}: skipped the total or footnote from line {lines[height]} on.")
     cells, lines = cells[:height], lines[:height]
 
     used = [i for i, name in enumerate(header) if name or not _blank(cells[:, i]).all()]
-    return Layout([header[i] for i in used], cells[:, used], lines, separator, notes)
-
-
-def _read_text(path: Path, encoding: str) -> str:
-    not_text = (
-        f"{path} is not {encoding} text. Save it as CSV, or name its encoding, "
-        "such as --encoding cp1252 or --encoding utf-16."
-    )
-    try:
-        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise ValueError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeError:
-        raise ValueError(not_text) from None
-    except LookupError:
-        raise ValueError(f"Unknown --encoding {encoding!r}. Try utf-8, cp1252 or utf-16.") from None
-    if "\0" in text[:_SNIFFED_CHARACTERS].partition("\n")[0]:
-        raise ValueError(not_text)
-    return text
+    names, has_numbers = [header[i] for i in used], [found.has_numbers[i] for i in used]
+    return Layout(names, cells[:, used], lines, found.separator, notes, has_numbers)
 
 
 def _sniff_separator(text: str) -> str:

@@ -18,13 +18,21 @@ class FileOptions(Protocol):
     @property
     def dates(self) -> str | None: ...
     @property
-    def encoding(self) -> str: ...
+    def encoding(self) -> str | None: ...
+    @property
+    def sheet(self) -> list[str] | None: ...
 
 
 def load(path: Path, options: FileOptions, **settings: Any) -> TableFile:
-    """Read a table, and print its notes."""
+    """Read a table, and print its notes. Of two sheets, the second is for rows read `like` it."""
+    sheet = options.sheet[-1 if "like" in settings else 0] if options.sheet else None
     file = read_table(
-        path, decimal=options.decimal, dates=options.dates, encoding=options.encoding, **settings
+        path,
+        decimal=options.decimal,
+        dates=options.dates,
+        encoding=options.encoding,
+        sheet=sheet,
+        **settings,
     )
     for text in file.notes:
         note(text)

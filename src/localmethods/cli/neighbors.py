@@ -14,6 +14,8 @@ from localmethods.cli.options import (
     Ignore,
     Metric,
     Output,
+    Plot,
+    Sheet,
     with_request,
 )
 
@@ -21,7 +23,10 @@ from localmethods.cli.options import (
 class NeighborsRequest(NamedTuple):
     """What to read and how to compare its rows. Each field is an argument or option."""
 
-    table: Annotated[Path, Argument(metavar="TABLE", help="The rows to search: CSV or TSV.")]
+    table: Annotated[
+        Path,
+        Argument(metavar="TABLE", help="The rows to search: CSV, Excel, Parquet or JSON Lines."),
+    ]
     new: Annotated[
         Path | None, Argument(metavar="[NEW]", help="The rows to search for. By default, TABLE's.")
     ] = None
@@ -40,21 +45,26 @@ class NeighborsRequest(NamedTuple):
     categorical: Categorical = None
     decimal: Decimal = None
     dates: Dates = None
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = None
+    sheet: Sheet = None
 
 
 @with_request
-def neighbors(request: NeighborsRequest, output: Output = None) -> None:
+def neighbors(request: NeighborsRequest, output: Output = None, plot: Plot = None) -> None:
     """List the rows of TABLE most like each row of NEW, or most like each other.
 
     Each line has the query's row number, the rank, the neighbour's row number and distance, and its
     cells. A column that names the queries comes along.
     """
     from localmethods.cli.similar import similar_rows
-    from localmethods.cli.writing import check_output, write_table
+    from localmethods.cli.writing import check_outputs, write_table
     from localmethods.progress import show_progress
 
-    check_output(output, [path for path in (request.table, request.new) if path])
+    check_outputs([request.table, request.new], output=output, plot=plot)
     with show_progress():
-        lines, answers = similar_rows(request)
+        lines, answers, draw = similar_rows(request)
     write_table(lines, output, keep=answers)
+    if plot:
+        from localmethods.cli.pictures import write_picture
+
+        write_picture([draw], plot)

@@ -45,9 +45,13 @@ ESTIMATORS = {
 }
 """Each method's estimator for classes and for numbers."""
 
-Table = Annotated[Path, Argument(metavar="TABLE", help="The training table: CSV or TSV.")]
+Table = Annotated[
+    Path, Argument(metavar="TABLE", help="The training table: CSV, Excel, Parquet or JSON Lines.")
+]
 New = Annotated[Path, Argument(metavar="NEW", help="The rows to answer for.")]
-Target = Annotated[str, Option("--target", "-t", metavar="COL", help="The column to predict.")]
+Target = Annotated[
+    str | None, Option("--target", "-t", metavar="COL", help="The column to predict.")
+]
 Output = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write CSV to this file.")
 ]
@@ -80,7 +84,18 @@ Dates = Annotated[
     Option(metavar="ORDER", help="The order of dates, dmy or mdy, where a file leaves it open."),
 ]
 Encoding = Annotated[
-    str, Option(metavar="NAME", help="The files' encoding, such as cp1252 or utf-16.")
+    str | None,
+    Option(metavar="NAME", help="For text that is not Unicode or Western Windows, such as cp1251."),
+]
+Sheet = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="The sheet of a workbook. Give it again if NEW's is another."),
+]
+Plot = Annotated[
+    Path | None, Option(metavar="FILE", help="Draw a picture in this .png, .svg or .pdf file.")
+]
+Report = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Write a page with scores and pictures.")
 ]
 
 
@@ -88,7 +103,7 @@ class Request(NamedTuple):
     """How to read the training table and what to fit. Each field is an argument or option."""
 
     table: Table
-    target: Target
+    target: Target = None
     method: Annotated[
         Method, Option("--method", "-m", metavar="NAME", help=f"One of {', '.join(Method)}.")
     ] = Method.knn
@@ -100,7 +115,8 @@ class Request(NamedTuple):
     categorical: Categorical = None
     decimal: Decimal = None
     dates: Dates = None
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = None
+    sheet: Sheet = None
 
 
 def with_request(command: Callable[..., None]) -> Callable[..., None]:

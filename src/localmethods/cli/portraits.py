@@ -8,7 +8,8 @@ from localmethods.arrays import FloatArray
 from localmethods.cli import rulers
 from localmethods.cli.estimating import Estimates, quiet_grid
 from localmethods.cli.groups import Group, largest
-from localmethods.cli.terminal import counted, print_figures, print_lines
+from localmethods.cli.terminal import print_figures, print_lines
+from localmethods.text import counted
 
 _MOST_MODES = 5
 _MOST_PICTURES = {1: 12, 2: 4}

@@ -1,11 +1,13 @@
 """The `predict` command."""
 
 import sys
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from localmethods.cli.options import ESTIMATORS, New, Output, Request, with_request
+from localmethods.cli.options import New, Output, Plot, Request, with_request
 
 _CLASSES_ON_TERMINAL = 5
 
@@ -15,12 +17,13 @@ def predict(
     request: Request,
     new: New,
     output: Output = None,
+    plot: Plot = None,
     level: Annotated[float, Option(help="The share of rows that an interval should hold.")] = 0.9,
     typicality: Annotated[
         bool, Option("--typicality", help="Add a column that is near 0 for rows far from TABLE's.")
     ] = False,
 ) -> None:
-    """Tune a model on TABLE, and predict the target for each row of NEW.
+    """Predict the target for each row of NEW, from a TABLE or from a model saved by fit --save.
 
     Writes NEW's columns, the prediction, and each class's probability or an interval: as CSV to a
     pipe or a file, and as a table on a terminal.
@@ -28,22 +31,23 @@ def predict(
     import numpy as np
     import polars as pl
 
-    from localmethods.cli.training import prepare
-    from localmethods.cli.writing import check_output, write_table
+    from localmethods.cli.trained import model_and_rows
+    from localmethods.cli.writing import check_outputs, write_table
     from localmethods.decisions.calibration import check_level
     from localmethods.decisions.explanation import free_name
     from localmethods.progress import show_progress
 
     check_level(level)
-    if typicality and ESTIMATORS[request.method][1] is None:
-        raise ValueError(f"--method {request.method} has no typicality. Use knn for that.")
-    check_output(output, [request.table, new])
-    job = prepare(request)
-    rows = job.read_new(new)
+    check_outputs([request.table, new], output=output, plot=plot)
     with show_progress():
-        model = job.fit()
+        trained, rows = model_and_rows(request, new)
+        model = trained.model
+        if typicality and not hasattr(model, "typicality"):
+            raise ValueError("That method has no typicality. Use --method knn for that.")
         answers = (
-            _classes(model, rows.values) if job.has_classes else _numbers(model, rows.values, level)
+            _classes(model, rows.values)
+            if trained.has_classes
+            else _numbers(model, rows.values, level)
         )
         if output is None and sys.stdout.isatty() and len(answers) > 1 + _CLASSES_ON_TERMINAL:
             prediction, *probabilities = answers.values()
@@ -55,6 +59,17 @@ def predict(
         for name, values in answers.items()
     ]
     write_table(rows.text.hstack(added), output, keep=[column.name for column in added])
+    if plot:
+        _draw(model, rows.values, answers["prediction"], plot)
+
+
+def _draw(model: Any, rows: Any, predictions: Any, path: Path) -> None:
+    from localmethods.cli import pictures
+    from localmethods.plot.scores import tally
+
+    name = model._training.heading.target_names[0]
+    drawings = pictures.overview(model, rows) or [partial(tally, predictions, name)]
+    pictures.write_picture(drawings, path)
 
 
 def _classes(model: Any, rows: Any) -> dict[str, Any]:
@@ -71,7 +86,8 @@ def _classes(model: Any, rows: Any) -> dict[str, Any]:
 
 
 def _numbers(model: Any, rows: Any, level: float) -> dict[str, Any]:
-    from localmethods.cli.terminal import counted, note
+    from localmethods.cli.terminal import note
+    from localmethods.text import counted
 
     lower, upper = model.predict_interval(rows, level).T
     if (blank := int((lower != lower).sum())) and not hasattr(model, "kneighbors"):

@@ -1,16 +1,18 @@
-"""Read a CSV or TSV file as people save it."""
+"""Read a table as people save it."""
 
 import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import polars as pl
 
-from localmethods.cli.cells import Source, Typed, type_columns
-from localmethods.cli.layout import read_layout
+from localmethods.cli.cells import Habits, Source, type_columns
+from localmethods.cli.formats import read_layout, shown
 from localmethods.tables.schema import listed
 
 _LISTED_COLUMNS = 20
@@ -39,12 +41,12 @@ class TableFile:
     text: pl.DataFrame
     lines: pl.Series
     notes: list[str]
-    _typed: Typed
+    _habits: Habits
 
-    @property
+    @cached_property
     def values(self) -> pl.DataFrame:
         """The rows and columns of `text`, typed, with null for gaps."""
-        return self._typed.values
+        return pl.DataFrame(list(self._habits.columns.values()))
 
     def column(self, name: str) -> str:
         """Return the column that the user means by `name`."""
@@ -52,17 +54,12 @@ class TableFile:
 
     def with_values(self, column: pl.Series) -> "TableFile":
         """Put other values in the column of that name."""
-        columns = [column if each.name == column.name else each for each in self.values]
-        return replace(self, _typed=replace(self._typed, values=pl.DataFrame(columns)))
+        columns = {**self._habits.columns, column.name: column}
+        return replace(self, _habits=self._habits._replace(columns=columns))
 
-    def without(self, names: Iterable[str]) -> "TableFile":
-        """Leave columns out, so that a file read `like` the result may hold anything in them."""
-        dropped = set(names)
-        text, values = (
-            pl.DataFrame([column for column in frame if column.name not in dropped])
-            for frame in (self.text, self.values)
-        )
-        return replace(self, text=text, _typed=replace(self._typed, values=values))
+    def habits(self, names: Iterable[str]) -> Habits:
+        """Return how to read these columns of another file, which may hold anything in the rest."""
+        return self._habits._replace(columns={name: self._habits.columns[name] for name in names})
 
 
 def read_table(
@@ -70,11 +67,12 @@ def read_table(
     *,
     decimal: str | None = None,
     dates: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
+    sheet: str | None = None,
     categorical: Iterable[str] = (),
-    like: TableFile | None = None,
+    like: Habits | None = None,
 ) -> TableFile:
-    """Read delimited text, raising ValueError for anything that the user must put right.
+    """Read a file, or standard input for "-", raising ValueError for what the user must put right.
 
     Parameters
     ----------
@@ -85,29 +83,28 @@ def read_table(
     categorical
         Columns that are categories as typed, whatever they look like. Unused with `like`.
     like
-        The training table, whose names, kinds and category spellings are followed. Columns that
+        The training table's names, kinds and category spellings, which are followed. Columns that
         it lacks stay text, and columns that only it has are not added.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
     if dates not in (None, "dmy", "mdy"):
         raise ValueError(f"--dates must be 'dmy' or 'mdy', not {dates!r}.")
-    path = Path(path)
-    layout = read_layout(path, encoding)
+    layout, path = read_layout(Path(path), encoding, sheet), shown(Path(path))
     names, renamings = _distinct_names(layout.header)
     if like:
-        names, categorical = _adopt_names(names, like.text.columns), ()
+        names, categorical = _adopt_names(names, list(like.columns)), ()
     text = layout.cells.clone()
     text.columns = names
-    typed = type_columns(
+    habits, remarks = type_columns(
         text,
-        Source(str(path), layout.lines, layout.separator),
+        Source(str(path), layout.lines, layout.separator, set(compress(names, layout.has_numbers))),
         chosen=[option for option in (decimal, dates) if option],
         categorical={_resolve(name, names, path) for name in categorical},
-        like=like._typed if like else None,
+        like=like,
     )
-    notes = [*layout.notes, *(f"{path}: {each}." for each in renamings), *typed.notes]
-    return TableFile(path, text, layout.lines.alias("line"), notes, typed)
+    notes = [*layout.notes, *(f"{path}: {each}." for each in renamings), *remarks]
+    return TableFile(path, text, layout.lines.alias("line"), notes, habits)
 
 
 def identifier_columns(values: pl.DataFrame) -> list[str]:

@@ -6,7 +6,8 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.cli import rulers
 from localmethods.cli.curves import Curves, evenly, smoothness
 from localmethods.cli.groups import Group, largest
-from localmethods.cli.terminal import counted, print_figures, print_lines
+from localmethods.cli.terminal import print_figures, print_lines
+from localmethods.text import counted
 
 _MOST_PICTURES = 6
 _DETAIL = 4

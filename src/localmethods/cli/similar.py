@@ -1,6 +1,6 @@
 """Finds the most similar rows for the `neighbors` command."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -8,10 +8,11 @@ import polars as pl
 from localmethods.cli.features import distance_settings, feature_names, read_like
 from localmethods.cli.loading import load, refuse_infinity, split_names
 from localmethods.cli.reading import identifier_columns
-from localmethods.cli.terminal import counted, note
+from localmethods.cli.terminal import note
 from localmethods.decisions.explanation import free_name
 from localmethods.search.index import ScaledIndex
 from localmethods.tables.training import SCALES
+from localmethods.text import counted
 
 if TYPE_CHECKING:
     from localmethods.cli.neighbors import NeighborsRequest
@@ -19,15 +20,15 @@ if TYPE_CHECKING:
 _MOST_CELLS = 2**29
 
 
-def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str]]:
-    """Return a line for each query and neighbour, and the names of the columns that were added."""
+def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], Any]:
+    """Return a line for each query and neighbour, the added columns, and a drawing."""
     scale = None if request.scale.lower() == "none" else request.scale.lower()
     if scale not in SCALES:
         raise ValueError(f"--scale must be standard, robust, range or none; got {request.scale!r}.")
     file = load(request.table, request, categorical=split_names(request.categorical))
     names, k = feature_names(file, request), request.neighbors
     refuse_infinity(file, names)
-    asked = read_like(request.new, file, names, request) if request.new else file
+    asked = read_like(request.new, file.habits(names), request) if request.new else file
     if k > (others := file.text.height - (asked is file)):
         raise ValueError(f"-k {k} is more than the {counted(others, 'row')} that can be listed.")
     if asked.text.height * k * (file.text.width + 4) > _MOST_CELLS:
@@ -56,4 +57,13 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str]]:
     }
     columns = [each.alias(free_name(name, file.text.columns)) for name, each in added.items()]
     lines = pl.DataFrame([*columns, *(column.gather(rows.ravel()) for column in file.text)])
-    return lines, [column.name for column in columns]
+
+    def draw(ax: Any) -> None:
+        from localmethods import KNNRegressor, plot
+
+        # The first row is not its own neighbour.
+        weights = np.arange(features.height) >= (asked is file)
+        model = KNNRegressor(k, scale=scale, **settings)
+        plot.neighbors(model.fit(features, 0.0 * weights, weights), asked.values[0], ax=ax)
+
+    return lines, [column.name for column in columns], draw

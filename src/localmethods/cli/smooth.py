@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from typer import Argument, Option
 
-from localmethods.cli.options import Dates, Decimal, Encoding, Output, with_request
+from localmethods.cli.options import Dates, Decimal, Encoding, Output, Plot, Sheet, with_request
 
 
 class Smoother(StrEnum):
@@ -22,7 +22,9 @@ class Smoother(StrEnum):
 class SmoothRequest(NamedTuple):
     """What to read and how to smooth it. Each field is an argument or option."""
 
-    table: Annotated[Path, Argument(metavar="TABLE", help="The table: CSV or TSV.")]
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="The table: CSV, Excel, Parquet or JSON Lines.")
+    ]
     x: Annotated[
         str,
         Option(
@@ -68,11 +70,12 @@ class SmoothRequest(NamedTuple):
     ] = 200
     decimal: Decimal = None
     dates: Dates = None
-    encoding: Encoding = "utf-8"
+    encoding: Encoding = None
+    sheet: Sheet = None
 
 
 @with_request
-def smooth(request: SmoothRequest, output: Output = None) -> None:
+def smooth(request: SmoothRequest, output: Output = None, plot: Plot = None) -> None:
     """Fit a smooth curve of one column of TABLE along another.
 
     Shows the curve among the rows, with its confidence band. Its values, and bands for the curve
@@ -80,10 +83,14 @@ def smooth(request: SmoothRequest, output: Output = None) -> None:
     """
     from localmethods.cli.curves import fit_curves
     from localmethods.cli.scatter import print_curves
-    from localmethods.cli.writing import check_output, write_report
+    from localmethods.cli.writing import check_outputs, write_report
     from localmethods.progress import show_progress
 
-    check_output(output, [request.table])
+    check_outputs([request.table], output=output, plot=plot)
     with show_progress():
         found = fit_curves(request)
     write_report(partial(print_curves, found), found.values, output)
+    if plot:
+        from localmethods.cli.pictures import write_picture
+
+        write_picture([found.draw], plot)

@@ -1,11 +1,12 @@
 """Show tables and notes on a terminal, with the user's text inert."""
 
 import math
-import re
+import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import TextIO
 
 import polars as pl
@@ -15,17 +16,30 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from localmethods.text import plain
+
 _SHOWN_ROWS = 40
 _WIDEST_CELL = 24
 _GAP = 2
 _NAMED_COLUMNS = 6
-# Control characters, line separators, lone surrogates, and marks that reorder what follows.
-_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def note(text: str) -> None:
     """Print one plain line on standard error."""
-    print(_wrapped(plain(text), sys.stderr), file=sys.stderr)
+    _say(_wrapped(plain(text), sys.stderr), sys.stderr)
+
+
+def _say(line: str, stream: TextIO) -> None:
+    try:
+        print(line, file=stream, flush=True)
+    except BrokenPipeError:
+        silence(stream)  # The reader has seen enough, but files may still be wanted.
+
+
+def silence(stream: TextIO) -> None:
+    """Send what is left of a stream nowhere, or Python would complain of it again at exit."""
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def _wrapped(line: str, stream: TextIO) -> str:
@@ -36,19 +50,6 @@ def _wrapped(line: str, stream: TextIO) -> str:
     return textwrap.fill(line, width, break_on_hyphens=False, break_long_words=False)
 
 
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def plain(text: str) -> str:
-    """Spell out the characters that a terminal would obey.
-
-    Brackets are left alone: give Rich the result as `Text`, or print it with markup off.
-    """
-    return _ACTIVE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
 def print_lines(lines: Sequence[Sequence[str]]) -> None:
     """Print lines of cells in aligned columns. A line of one cell may run across them."""
     widths = _widths(lines)
@@ -56,9 +57,10 @@ def print_lines(lines: Sequence[Sequence[str]]) -> None:
         cells = [plain(cell) for cell in line]
         if len(cells) > 1:
             pairs = zip(cells, widths, strict=True)
-            print("".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip())
+            padded = (cell + " " * (width - cell_len(cell)) for cell, width in pairs)
+            _say("".join(padded).rstrip(), sys.stdout)
         else:
-            print(_wrapped("".join(cells), sys.stdout))
+            _say(_wrapped("".join(cells), sys.stdout), sys.stdout)
 
 
 def print_figures(lines: Sequence[Sequence[str]]) -> None:

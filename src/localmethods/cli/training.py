@@ -1,17 +1,21 @@
 """From the user's files to a fitted model and the rows to ask it about."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 import localmethods
-from localmethods.cli.features import distance_settings, feature_names, read_like
+from localmethods.arrays import IntArray
+from localmethods.cli.cells import Habits
+from localmethods.cli.features import distance_settings, feature_names
 from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
 from localmethods.cli.options import ESTIMATORS, Method, Request, Task
 from localmethods.cli.reading import TableFile
 from localmethods.cli.terminal import note
+from localmethods.storage.archive import is_model_file
+from localmethods.tables.schema import listed
+from localmethods.text import counted
 
 _MOST_NUMBERED_CLASSES = 10
 _FEWEST_ROWS_PER_CLASS = 5
@@ -25,8 +29,8 @@ class Job:
     file: TableFile
     features: pl.DataFrame
     target: pl.Series
-    row_numbers: pl.Series
-    """Where each stood among the rows of the file, counting from 1."""
+    dropped: IntArray
+    """The rows of the file, counting from 0, that have no target."""
     has_classes: bool
 
     def fit(self) -> Any:
@@ -41,15 +45,29 @@ class Job:
         model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
         return model.fit(self.features, self.target)
 
-    def read_new(self, path: Path) -> TableFile:
-        """Read the rows to answer for, as the training table was read."""
-        return read_like(path, self.file, self.features.columns, self.request)
+    @property
+    def title(self) -> str:
+        """What is predicted from what."""
+        kind = counted(self.target.n_unique(), "class") if self.has_classes else "a number"
+        size = f"{counted(self.features.width, 'column')} of {counted(self.features.height, 'row')}"
+        return f"Predicting {self.target.name} ({kind}) from {size}"
+
+    @property
+    def habits(self) -> Habits:
+        """How to read the rows to answer for."""
+        return self.file.habits(self.features.columns)
 
 
 def prepare(request: Request) -> Job:
     """Read the training table, and say what was left out of it."""
     task = _task(request)
+    if is_model_file(request.table):
+        raise ValueError(f"{request.table} is a fitted model. This command takes a table.")
     file = load(request.table, request, categorical=split_names(request.categorical))
+    if request.target is None:
+        raise ValueError(
+            f"Name the column to predict with --target: one of {listed(file.text.columns, 20)}."
+        )
     name = file.column(request.target)
     target = values_of(file, name)
     has_target = target.is_not_null()
@@ -75,7 +93,8 @@ def prepare(request: Request) -> Job:
     has_classes = _holds_classes(name, target, task)
     if has_classes and target.dtype.is_float():
         target = target.cast(pl.String)
-    return Job(request, file, features, target.alias(name), has_target.arg_true() + 1, has_classes)
+    dropped = (~has_target).arg_true().to_numpy().astype("int64")
+    return Job(request, file, features, target.alias(name), dropped, has_classes)
 
 
 def _task(request: Request) -> Task:

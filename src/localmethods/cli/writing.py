@@ -1,7 +1,6 @@
 """Write results to a file, a pipe or a terminal, and keep the user's text inert in each."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -9,8 +8,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from localmethods.cli.terminal import show_table
+from localmethods.cli.terminal import show_table, silence
 from localmethods.files import replacing
+from localmethods.storage.archive import is_model_file
 
 _OTHER_FORMATS = (
     ".png",
@@ -27,6 +27,7 @@ _OTHER_FORMATS = (
     ".gz",
     ".zip",
 )
+_SUFFIXES = {"plot": (".png", ".svg", ".pdf", ".jpg"), "report": (".html", ".htm")}
 _ROWS_PER_WRITE = 100_000
 _STREAM_FOLDERS = (Path("/dev"), Path("/dev/fd"), Path("/proc/self/fd"))
 _FORMULA = r"^\s*[-+=@]|^[\t\r]"
@@ -36,14 +37,27 @@ _HARMLESS = (
 )
 
 
-def check_output(output: Path | None, inputs: Collection[Path]) -> None:
-    """Raise, before any work is done, if writing here would lose data or mislead."""
-    if output is None:
-        return
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise ValueError(f"-o {output} would overwrite an input. Choose another name.")
-    if output.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"-o writes CSV or TSV, not {output.suffix}. End the name with .csv.")
+def check_outputs(inputs: Collection[Path | None], **outputs: Path | None) -> None:
+    """Raise, before any work is done, if writing these options' files would fail or lose data."""
+    taken = {path.resolve(): "an input" for path in inputs if path}
+    for option, path in outputs.items():
+        if path is None or path.parent in _STREAM_FOLDERS:
+            continue
+        name, suffix, target = f"--{option} {path}", path.suffix.lower(), path.resolve()
+        for other, what in taken.items():
+            if target == other or (path.is_file() and other.exists() and path.samefile(other)):
+                raise ValueError(f"{name} would overwrite {what}. Choose another name.")
+        taken[target] = f"the file of --{option}"
+        if option == "output" and suffix in _OTHER_FORMATS:
+            raise ValueError(f"-o writes CSV or TSV, not {suffix}. End the name with .csv.")
+        if option in _SUFFIXES and suffix not in _SUFFIXES[option]:
+            raise ValueError(f"{name} must end with {' or '.join(_SUFFIXES[option])}.")
+        if option == "save" and path.is_file() and path.stat().st_size and not is_model_file(path):
+            raise ValueError(
+                f"{name} would overwrite a file that is not a model. Choose another name."
+            )
+        if path.is_dir() or not target.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: it is not a file in a folder that exists.")
 
 
 def write_table(
@@ -90,9 +104,7 @@ def _write_pipe(frame: pl.DataFrame) -> None:
         _write_csv(frame, sys.stdout.buffer)
         sys.stdout.buffer.flush()
     except OSError as error:
-        # Python flushes again at exit, and would complain a second time.
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        silence(sys.stdout)
         if not isinstance(error, BrokenPipeError):
             raise ValueError(f"Cannot write to standard output: {error.strerror}.") from None
 

@@ -4,10 +4,11 @@ A site is *settled* when most of its k nearest prototypes are of its class, howe
 distance to each of those is first raised by what rounding could make of it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
+from localmethods.engine.metrics import Row
 from localmethods.engine.votes import tie_slack
 
 
@@ -71,3 +72,30 @@ def keep_in_turn(guard: Guard, offers: Offers, is_kept: BoolArray) -> None:
             if is_kept[offers.prototypes[entry]]:
                 _insert(guard, site, offers.prototypes[entry], offers.distances[entry])
         is_kept[site] = not _is_settled(guard, site)
+
+
+@compiled
+def keep_by_passes(
+    guard: Guard, metric: Any, power: float, points: FloatArray, kept: IntArray, met: IntArray
+) -> int:
+    """Run Hart's passes over a few points, listing the prototypes in ``kept``; return how many.
+
+    ``met`` counts the prototypes that each point has been measured against, and must start at 0.
+    """
+    n_kept, before = 0, -1
+    while n_kept > before:
+        before = n_kept
+        for site in range(len(points)):
+            if met[site] < 0:
+                continue
+            reach = guard.distances[site, -1] ** power
+            for prototype in kept[met[site] : n_kept]:
+                surrogate = metric.measure(Row(points[prototype]), points[site])
+                if surrogate < reach:
+                    _insert(guard, site, prototype, surrogate ** (1 / power))
+                    reach = guard.distances[site, -1] ** power
+            met[site] = n_kept
+            if not _is_settled(guard, site):
+                kept[n_kept], met[site] = site, -1
+                n_kept += 1
+    return n_kept

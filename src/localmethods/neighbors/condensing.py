@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, IntArray, thinned
-from localmethods.engine.condensing import Guard, Offers, keep_in_turn, take_offers
+from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, thinned
+from localmethods.engine.condensing import Guard, Offers, keep_by_passes, keep_in_turn, take_offers
 from localmethods.engine.threads import report
 from localmethods.engine.votes import tie_slack
 from localmethods.search.distances import Distance
 from localmethods.search.searcher import Searcher
+from localmethods.search.supplied import Opaque
 
 _FEWEST_CANDIDATES = 32
+_OPENING_SITES = 2000
 _MEDOID_SITES = 200
 
 
@@ -71,10 +73,24 @@ class Store:
         """Return the sites kept by visiting them in a shuffled order until a pass adds none."""
         turns = np.random.default_rng(seed).permutation(len(self._points))
         failing: IntArray = np.arange(len(turns))
+        if not isinstance(self._distance, Opaque):
+            kept = self._opening(np.argsort(turns)[:_OPENING_SITES])
+            if len(turns) <= _OPENING_SITES:
+                return np.sort(kept)
+            failing = self._add(kept)
         while len(failing):
             size = max(_FEWEST_CANDIDATES, int(np.count_nonzero(self._is_kept)))
             failing = self._add(self._in_turn(failing[np.argsort(turns[failing])[:size]]))
         return np.flatnonzero(self._is_kept)
+
+    def _opening(self, sites: IntArray) -> IntArray:
+        """Return what Hart's rule keeps of some sites. For so few, an index would not repay."""
+        guard, distance = Guard._make(each[sites] for each in self._guard), self._distance
+        points = frozen(self._points[sites].astype(np.float64, copy=False))
+        kept, met = np.zeros((2, len(sites)), np.int64)
+        guard = guard._replace(rounding=guard.rounding / distance.unit)
+        metric = distance.metric_for(points)
+        return sites[kept[: keep_by_passes(guard, metric, distance.power, points, kept, met)]]
 
     def _in_turn(self, sites: IntArray) -> IntArray:
         """Return those of some unsettled sites that are still unsettled when their turn comes."""

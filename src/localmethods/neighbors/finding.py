@@ -128,7 +128,7 @@ class Finder:
         for part, hoods in parts:
             if window.ties == "random" and n_sizes == 1:
                 _draw_among_ties(hoods, window.seed)
-            found = [each.reshape(len(part), -1, *each.shape[1:]) for each in answer(hoods)]
+            found = [a.reshape(len(part), len(a) // len(part), *a.shape[1:]) for a in answer(hoods)]
             if len(part) == n_queries:
                 return found
             answers = answers or [np.empty((n_queries, *a.shape[1:]), a.dtype) for a in found]

@@ -30,6 +30,8 @@ class Distance:
         Whether the table's columns describe a row, which those of a distance matrix do not.
     power : float
         The surrogate is a distance to this power.
+    unit : float
+        What that distance is measured in.
     is_metric : bool
         Whether that distance keeps the triangle inequality, between rows with no gap.
     """
@@ -39,7 +41,7 @@ class Distance:
     has_columns = True
     is_metric = True
     power = 1.0
-    _unit = 1.0
+    unit = 1.0
     _usual_gap = 1.0
 
     def embed(self, cells: FloatArray) -> FloatArray:
@@ -61,12 +63,12 @@ class Distance:
     def finish(self, surrogates: FloatArray) -> FloatArray:
         """Return the distances for these surrogates."""
         roots = surrogates if self.power == 1 else surrogates ** (1 / self.power)
-        return roots if self._unit == 1 else roots * self._unit
+        return roots if self.unit == 1 else roots * self.unit
 
     def surrogate(self, distances: FloatArray) -> FloatArray:
         """Return the surrogates for these distances."""
         with np.errstate(over="ignore"):
-            return (distances / self._unit) ** self.power
+            return (distances / self.unit) ** self.power
 
     def stretch(self, ratio: float) -> float:
         """Return a ratio of the surrogates' roots that keeps distances within this ratio."""
@@ -74,7 +76,7 @@ class Distance:
 
     def log_volume(self, radii: FloatArray) -> FloatArray:
         """Return the log of the volume, in the cells' units, of a ball of each radius."""
-        norm, factors = self.metric.norm, self.metric.columns.factors * self._unit
+        norm, factors = self.metric.norm, self.metric.columns.factors * self.unit
         inverse = 0.0 if isinstance(norm, metrics.Largest) else 1 / norm.power
         side = math.log(2) + math.lgamma(1 + inverse)
         unit_ball = len(factors) * side - math.lgamma(1 + len(factors) * inverse)
@@ -85,7 +87,7 @@ class Distance:
 
         ``is_whole`` marks the columns of whole numbers, which floats do hold.
         """
-        errors = rounding_error(points, self.metric.columns.factors * ~is_whole) * self._unit
+        errors = rounding_error(points, self.metric.columns.factors * ~is_whole) * self.unit
         # A huge stand-in for a gap, such as 1e20, is exact, and must not make everything a tie.
         return np.minimum(errors, _MOST_ROUNDING * self._usual_gap)  # type: ignore[no-any-return]
 
@@ -119,7 +121,7 @@ class ColumnDistance(Distance):
         is_category = table.schema.is_category
         self._usual_gap = _usual_gap(table, factors)
         if abs(norm.power * math.log2(self._usual_gap)) > 64 and norm.power != 1:
-            self._unit = 2.0 ** round(math.log2(self._usual_gap))  # No power then overflows.
+            self.unit = 2.0 ** round(math.log2(self._usual_gap))  # No power then overflows.
         centers: FloatArray = np.zeros(len(factors))
         spreads = np.zeros(len(factors))
         is_incomplete = np.zeros(len(factors), bool)
@@ -129,7 +131,7 @@ class ColumnDistance(Distance):
             centers = stats.mean
             spreads = np.where(is_category | (stats.sd == 0), 1.0, stats.sd) * is_incomplete
         caps = np.where(is_category, 1.0, np.inf)
-        factors = factors / self._unit
+        factors = factors / self.unit
         self._general = metrics.Metric(metrics.Mixed(factors, caps, centers, spreads), norm)
         is_plain = ~(is_category | is_incomplete)
         self.metric = (
@@ -141,7 +143,7 @@ class ColumnDistance(Distance):
     def skipped(self, table: TrainingTable, cells: FloatArray) -> FloatArray | float:
         columns = self._general.columns
         usual = np.where(table.schema.is_category, 1.0, table.moments.sd) * (columns.spreads == 0)
-        return np.isnan(cells) @ (usual * columns.factors * self._unit)  # type: ignore[no-any-return]
+        return np.isnan(cells) @ (usual * columns.factors * self.unit)  # type: ignore[no-any-return]
 
     def metric_for(self, points: FloatArray) -> Any:
         return self.metric if self.metric is self._general or is_finite(points) else self._general

@@ -35,7 +35,7 @@ class Embedding(Distance):
 
     def rounding(self, points: FloatArray, is_whole: BoolArray) -> FloatArray:
         sizes = np.abs(points) + self._offset
-        return rounding_error(sizes, self.metric.columns.factors * self._unit)
+        return rounding_error(sizes, self.metric.columns.factors * self.unit)
 
 
 class Mahalanobis(Embedding):
@@ -120,9 +120,9 @@ class Haversine(Embedding):
             )
         self._latitude = table.schema.names[0]
         self._to_radians = np.pi / 180 if params.get("degrees", False) else 1.0
-        self._unit = float(params.get("radius", 1.0))
-        if not 0 < self._unit < np.inf:
-            raise ValueError(f"The sphere's radius must be a positive number; got {self._unit}.")
+        self.unit = float(params.get("radius", 1.0))
+        if not 0 < self.unit < np.inf:
+            raise ValueError(f"The sphere's radius must be a positive number; got {self.unit}.")
 
     def embed(self, cells: FloatArray) -> FloatArray:
         latitude, longitude = self._filled(cells).T * self._to_radians
@@ -142,11 +142,11 @@ class Haversine(Embedding):
         )
 
     def finish(self, surrogates: FloatArray) -> FloatArray:
-        arcs = 2 * self._unit * np.arcsin(np.minimum(np.sqrt(surrogates) / 2, 1.0))
+        arcs = 2 * self.unit * np.arcsin(np.minimum(np.sqrt(surrogates) / 2, 1.0))
         return np.where(surrogates == np.inf, np.inf, arcs)
 
     def surrogate(self, distances: FloatArray) -> FloatArray:
-        angles = distances / self._unit
+        angles = distances / self.unit
         return np.where(angles < np.pi, (2 * np.sin(np.minimum(angles, np.pi) / 2)) ** 2, 5.0)
 
     def stretch(self, ratio: float) -> float:
@@ -154,7 +154,7 @@ class Haversine(Embedding):
         return float(1 / np.sin(np.pi / 2 / ratio))
 
     def log_volume(self, radii: FloatArray) -> FloatArray:
-        chords = 2 * self._unit * np.sin(np.minimum(radii / self._unit, np.pi) / 2)
+        chords = 2 * self.unit * np.sin(np.minimum(radii / self.unit, np.pi) / 2)
         return np.asarray(np.log(np.pi) + 2 * np.log(chords))
 
     def terms(self, points: FloatArray, queries: FloatArray) -> FloatArray:

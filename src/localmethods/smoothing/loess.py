@@ -1,5 +1,6 @@
 """`Loess`."""
 
+import copy
 import math
 from numbers import Real
 from typing import Any
@@ -21,6 +22,8 @@ _BINS = 4096
 _SAMPLE_SITES = 1500
 _WIDEST_SPAN = 2.0
 _PILOT_SPAN = 0.25
+_SLACK_FOR_WEIGHTS = 10.0
+"""Errors of interpolation are local, and a window averages away what they do to the weights."""
 _CROWDED = 0.75
 """Where this share of a window would lose all weight, its rows are the signal, not outliers."""
 
@@ -154,7 +157,9 @@ class Loess(Smoother):
     def _reweighted(self, curve: LoessCurve, is_hard: bool = False) -> LoessCurve:
         rows, targets = self._rows, self._standardized()
         for turn in range(_REWEIGHTINGS):
-            fits = curve.values(curve.sites.points)[:, 0]
+            rough = copy.copy(curve)
+            rough.slack = _SLACK_FOR_WEIGHTS
+            fits = rough.values(curve.sites.points)[:, 0]
             sizes = np.repeat(fits, np.diff(rows.starts)) if rows.is_merged else fits
             np.abs(np.subtract(targets[:, 0], sizes, out=sizes), out=sizes)
             typical = _median(sizes, rows.counts)

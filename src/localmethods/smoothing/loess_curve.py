@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.spatial.distance import cdist
 
-from localmethods.arrays import FloatArray, frozen, in_order, thinned
+from localmethods.arrays import FloatArray, frozen, in_order, ordering, thinned
 from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.pieces import Lines, interpolate, lines_through
 from localmethods.engine.sliding import Sliding, Windows, slide
@@ -133,6 +133,8 @@ class LoessCurve(LocalCurve):
     """A site may have no weight, and still counts toward the reach."""
 
     tolerance = 1e-6
+    slack = 1.0
+    """Multiplies the error that interpolation may have."""
 
     def __init__(self, sites: Sites, reach: Reach, degree: int, threads: int) -> None:
         super().__init__(sites, degree, threads)
@@ -151,7 +153,7 @@ class LoessCurve(LocalCurve):
         between = (fits[:-2] * gaps[1:] + fits[2:] * gaps[:-1]) / (gaps[1:] + gaps[:-1])
         misses = np.pad(np.nan_to_num(abs(between - fits[1:-1]), nan=1.0), [(1, 1), (0, 0)], "edge")
         # The radius changes in small jumps, so one close call proves little.
-        is_smooth = maximum_filter1d(misses.max(axis=1), 9) < _MIDPOINT_ERROR
+        is_smooth = maximum_filter1d(misses.max(axis=1), 9) < _MIDPOINT_ERROR * self.slack
         return lines_through(anchors, np.where(is_smooth[:, None], fits, np.nan))
 
     def values(self, points: FloatArray) -> FloatArray:
@@ -214,7 +216,7 @@ class LoessCurve(LocalCurve):
     def _slid(
         self, queries: FloatArray, radii: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        order = slice(None) if (queries[1:] >= queries[:-1]).all() else np.argsort(queries)
+        order = slice(None) if (queries[1:] >= queries[:-1]).all() else ordering(queries)[0]
         weights, n_targets = self._weights, self.sites.means.shape[1]
         counts = [len(weights), *[1 + n_targets] * self.degree, *[1] * self.degree]
         places = frozen(self.sites.points[:, 0])

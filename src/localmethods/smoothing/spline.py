@@ -14,8 +14,8 @@ from localmethods.smoothing.sites import CRITERIA, Curve, Sites
 from localmethods.smoothing.spline_curve import SplineCurve
 from localmethods.tables.schema import listed
 
-_BINS = 4096
-_EXACT_SITES = 20_000
+_BINS = 512
+_EXACT_SITES = 2000
 _STIFFEST = 1e3
 """Times the weight: a penalty at which the spline is all but a line."""
 _MOST_FREEDOM = 0.9

@@ -45,6 +45,13 @@ def listed(items: Iterable[Any], most: int = 8) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
 
 
+class Encoded(Table):
+    """Queries that are already cells."""
+
+    def __init__(self, cells: FloatArray, library: Any = None) -> None:
+        self.cells, self.library = cells, library
+
+
 class Schema:
     """The columns of a training table.
 
@@ -81,6 +88,8 @@ class Schema:
 
         ``owner`` names the model in messages. The result may be the caller's own array.
         """
+        if isinstance(data, Encoded):
+            return data.cells
         table = data if isinstance(data, Table) else self.table(data)
         positions = self._match(table, owner)
         if table.n_rows * table.n_columns <= _FEW_CELLS and not self._has_times:
@@ -101,6 +110,8 @@ class Schema:
 
     def table(self, data: Any) -> Table:
         """Read a query. With several columns, a flat sequence or a pandas row is one row."""
+        if isinstance(data, Encoded):
+            return data
         table = Table([data] if isinstance(data, str) and self._has_times else data)
         if not table.is_flat or len(self.columns) == 1:
             return table

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, sorting, sum_by
+from localmethods.arrays import AnyArray, FloatArray, IntArray, ordering, sorting, sum_by
 from localmethods.tables.training import TrainingTable
 
 _RANKING_ROUNDS = 3
@@ -45,10 +45,10 @@ class _Refinement:
             values[np.isnan(values)] = np.inf
         if (is_first[1:] | (values[1:] == values[:-1])).all():
             return
-        moves: IntArray = np.argsort(values).astype(np.int32)
+        moves, values = ordering(values)
         if is_first[1:].any():
-            moves = moves[sorting(np.cumsum(is_first, dtype=np.int32)[moves])]
-        values = values.take(moves)
+            by_run = sorting(np.cumsum(is_first, dtype=np.int32).take(moves))
+            moves, values = moves.take(by_run), values.take(by_run)
         is_first[1:] |= values[1:] != values[:-1]
         self.order[tied], self.is_first[tied] = rows.take(moves), is_first
         self.tied = self.tied[~(is_first & np.append(is_first[1:], True))]
@@ -102,7 +102,10 @@ def find_sites(
 
 def _numbers_by_shape(table: TrainingTable) -> IntArray:
     """Return the columns that are not categories, by where in its range each has its mean."""
-    stats, columns = table.moments, np.flatnonzero(~table.schema.is_category)
+    columns = np.flatnonzero(~table.schema.is_category)
+    if len(columns) < 2:
+        return columns
+    stats = table.moments
     spans = np.where(stats.high > stats.low, stats.high - stats.low, np.inf)
     places = ((stats.mean - stats.low) / spans).round(4)[columns]
     return columns[np.argsort(-places, kind="stable")]

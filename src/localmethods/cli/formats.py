@@ -1,0 +1,164 @@
+"""Open a table in any of the formats that people save, and give its cells as text.
+
+Typed cells become text too, so that one reader decides what every column holds.
+"""
+
+import datetime as dt
+import gzip
+import io
+import json
+import sys
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from localmethods.cli.layout import Layout, frame_layout, grid_layout, text_layout
+from localmethods.tables.schema import listed
+
+STANDARD_INPUT = Path("-")
+MOST_BYTES = 2**32
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def shown(path: Path) -> Path:
+    """Return what to call a file in messages."""
+    return Path("standard input") if path == STANDARD_INPUT else path
+
+
+def read_layout(path: Path, encoding: str | None, sheet: str | None) -> Layout:
+    """Return the table in a file, whose first bytes tell its format."""
+    content, name = _read_bytes(path), shown(path)
+    if content.startswith(b"PAR1") and content[4:5] < b" ":
+        return _read_frame(_parquet, content, "Parquet", name)
+    if content.startswith(_WORKBOOKS):
+        return _read_workbook(content, sheet, name)
+    text, notes = _decode(content, encoding, name)
+    del content
+    start = "".join(text[:200].split())
+    if start.startswith(('{"', '[{"')):
+        read: Any = pl.read_ndjson if start[0] == "{" else pl.read_json
+        layout = _read_frame(read, text.encode(), "JSON Lines", name, infer_schema_length=None)
+    else:
+        layout = text_layout(text, name)
+    return replace(layout, notes=[*notes, *layout.notes])
+
+
+def _read_bytes(path: Path) -> bytes:
+    name = shown(path)
+    too_large = f"{name} holds over {MOST_BYTES / 2**30:g} GiB, the limit for one file. Split it."
+    try:
+        if path.is_file() and path.stat().st_size > MOST_BYTES:
+            raise ValueError(too_large)
+        content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"Cannot read {name}: {error.strerror}.") from None
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    unpacked = io.BytesIO()
+    try:
+        with gzip.open(io.BytesIO(content)) as stream:
+            while piece := stream.read(2**24):
+                if unpacked.tell() + unpacked.write(piece) > MOST_BYTES:
+                    raise ValueError(too_large)
+    except (OSError, EOFError, zlib.error):
+        raise ValueError(f"{name} is a gzip file that is cut off or damaged.") from None
+    return unpacked.getvalue()
+
+
+def _decode(content: bytes, encoding: str | None, name: Path) -> tuple[str, list[str]]:
+    from bs4 import UnicodeDammit
+
+    if encoding:
+        try:
+            text, notes = content.decode(encoding), []
+        except UnicodeError:
+            raise ValueError(f"{name} is not {encoding} text. Try without --encoding.") from None
+        except LookupError:
+            raise ValueError(f"Unknown --encoding {encoding!r}. Try cp1250 or shift_jis.") from None
+    else:
+        decoded = UnicodeDammit(
+            content or b"\n", user_encodings=["utf-8", "windows-1252", "latin-1"]
+        )
+        text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf"
+        notes = [f"{name}: read as {used} text. If letters look wrong, name its --encoding."]
+        notes *= "utf" not in used
+    if "\0" in (text[:2000] if notes else text[:2000].partition("\n")[0]):
+        raise ValueError(
+            f"{name} is not a table in text, Excel, Parquet or JSON Lines. If it is text, name its "
+            "encoding, such as --encoding utf-16-le."
+        )
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff"), notes
+
+
+def _read_frame(read: Any, content: bytes, kind: str, name: Path, **settings: Any) -> Layout:
+    try:
+        frame: pl.DataFrame = read(io.BytesIO(content), **settings)
+        kept = [column for column in frame if not column.name.startswith("__index_level_")]
+        cells = pl.DataFrame({str(at): _as_text(each.alias("")) for at, each in enumerate(kept)})
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise ValueError(f"Cannot read {name} as {kind}: {cause}") from None
+    return frame_layout([c.name for c in kept], cells, [c.dtype.is_numeric() for c in kept], name)
+
+
+def _parquet(stream: io.BytesIO) -> pl.DataFrame:
+    # On some damaged files, Polars's own reader ends the process.
+    from pyarrow.parquet import ParquetFile
+
+    table = ParquetFile(stream).read()
+    table.validate(full=True)
+    return pl.DataFrame(table)
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype == pl.Binary:
+        dumped = [
+            None if each is None else json.dumps(each, default=str) for each in column.to_list()
+        ]
+        return pl.Series(dumped, dtype=pl.String)
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
+    text = column.cast(pl.String)
+    return text.str.replace(r"\.0+([-+Z]|$)", "$1") if column.dtype == pl.Datetime else text
+
+
+def _read_workbook(content: bytes, sheet: str | None, name: Path) -> Layout:
+    import python_calamine as calamine
+
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
+        titles = [each.name for each in book.sheets_metadata if "Hidden" not in str(each.visible)]
+        if sheet is not None:
+            titles = [each for each in book.sheet_names if each.casefold() == sheet.casefold()]
+            if not titles:
+                raise ValueError(
+                    f"{name} has no sheet {sheet!r}. It has {listed(book.sheet_names)}."
+                )
+        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in titles)
+        filled = [each for each in sheets if each.height]
+    except calamine.CalamineError:
+        raise ValueError(
+            f"{name} is not a workbook that can be read: it is damaged, has a password, or is "
+            "another kind of ZIP file."
+        ) from None
+    if len(filled) > 1:
+        raise ValueError(
+            f"{name} has the sheets {listed(each.name for each in filled)}. Name one with --sheet."
+        )
+    rows = filled[0].to_python(skip_empty_area=False) if filled else []
+    has_numbers = [float in set(map(type, column)) for column in zip(*rows, strict=True)]
+    return grid_layout([list(map(_cell_text, row)) for row in rows], has_numbers, name)
+
+
+def _cell_text(value: Any) -> str:
+    if isinstance(value, dt.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value).upper() if isinstance(value, bool) else str(value)
