@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import localmethods as lm
 
@@ -72,7 +73,7 @@ def test_compare_ranks_methods_whatever_the_row_order(command, tmp_path, penguin
     scores, again = (
         frame(command("compare", each, "-t", "species", *BILLS)) for each in (TABLE, tmp_path / "t")
     )
-    assert scores.drop("seconds").equals(again.drop("seconds"))
+    assert_frame_equal(scores.drop("seconds"), again.drop("seconds"))
     assert scores["log_loss"].is_sorted()
     assert scores["method"].n_unique() == 6
     shares = penguins["species"].value_counts(normalize=True)
