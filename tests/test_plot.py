@@ -145,3 +145,10 @@ def test_calibrated_probabilities_lie_on_the_diagonal():
 def test_a_picture_that_cannot_be_drawn_says_why(known, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(known)
+
+
+def test_a_small_distant_group_is_shown():
+    points = np.random.default_rng(0).normal(size=(520, 2)) + 100 * (np.arange(520) < 20)[:, None]
+    groups = np.arange(520) < 20
+    assert plot.density(points[:, 0], by=groups).get_xlim()[1] > 101
+    assert plot.decision_regions(lm.KNNClassifier(3).fit(points, groups)).get_xlim()[1] > 101

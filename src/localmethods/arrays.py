@@ -1,8 +1,8 @@
 """Array types, and the NumPy idioms that every layer uses."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,14 @@ FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 
 Array = TypeVar("Array", bound=AnyArray)
+
+
+class Pieces(NamedTuple):
+    """An array too large to hold, whose rows come a block at a time, once."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    blocks: Iterator[AnyArray]
 
 
 def frozen(array: Array) -> Array:
@@ -96,6 +104,13 @@ def in_order(function: Callable[[FloatArray], Array], values: FloatArray) -> Arr
     result = np.empty_like(found)
     result[order] = found
     return result
+
+
+def row_hashes(rows: FloatArray) -> AnyArray:
+    """Return a 64-bit hash of the bits of each row."""
+    bits = rows.view(f"u{rows.itemsize}")
+    multipliers = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    return np.asarray((bits ^ (bits >> 29)) @ multipliers)
 
 
 def is_finite(array: FloatArray) -> bool:

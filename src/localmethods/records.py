@@ -16,7 +16,7 @@ class Record:
     def __init__(self, values: Any, path: str = "") -> None:
         if not isinstance(values, Mapping):
             raise ValueError(f"{path or 'its content'} is not a group of named values")
-        self._values, self._path = values, path
+        self.values, self._path = values, path
 
     def _name(self, name: str) -> str:
         return f"{self._path}/{name}".lstrip("/")
@@ -26,13 +26,13 @@ class Record:
         return ValueError(f"{self._name(name)} is missing or out of range")
 
     def __contains__(self, name: str) -> bool:
-        return self._values.get(name) is not None
+        return self.values.get(name) is not None
 
     def get(self, name: str, kind: Any = object) -> Any:
         """Return a value of this type."""
-        if name not in self._values or not isinstance(self._values[name], kind):
+        if name not in self.values or not isinstance(self.values[name], kind):
             raise self.fault(name)
-        return self._values[name]
+        return self.values[name]
 
     def part(self, name: str) -> "Record":
         """Return a group."""
@@ -91,6 +91,6 @@ class Record:
         return self.array(name, [n_rows], low=0.0, high=2.0**53).astype(np.float64, copy=False)
 
 
-def unless_ones(values: AnyArray) -> AnyArray | None:
+def unless_ones(values: Any) -> Any:
     """Return what `Record.per_row` reads."""
-    return None if values.min() == 1 == values.max() else values
+    return None if isinstance(values, np.ndarray) and values.min() == 1 == values.max() else values

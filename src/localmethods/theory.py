@@ -154,6 +154,11 @@ class BayesError(NamedTuple):
     """Of that error."""
 
 
+def _refuse_model(X: Any, allowed: type) -> None:
+    if hasattr(X, "get_params") and not isinstance(X, allowed):
+        raise TypeError(f"A {type(X).__name__} cannot be checked. Pass its table.")
+
+
 def check_bayes_error(X: Any, y: Any = None, **settings: Any) -> BayesError:
     """Return Cover and Hart's range for a table's Bayes error.
 
@@ -168,6 +173,7 @@ def check_bayes_error(X: Any, y: Any = None, **settings: Any) -> BayesError:
     **settings
         For the `KNNClassifier` that measures a table, such as ``metric`` and ``scale``.
     """
+    _refuse_model(X, Classifying)
     model = X if isinstance(X, Classifying) else KNNClassifier(1, **settings).fit(X, y)
     error, standard_error = model._nearest_error()
     low, high = bayes_error_range(error, max(len(model.classes_), 2))
@@ -185,6 +191,7 @@ def check_locality(X: Any, n_neighbors: int | None = None, **settings: Any) -> L
     **settings
         As for `check_bayes_error`.
     """
+    _refuse_model(X, LocalEstimator)
     if isinstance(X, LocalEstimator):
         return X._locality(n_neighbors)
     n_rows = read_table(X, callable(settings.get("metric"))).n_rows

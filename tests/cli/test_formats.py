@@ -128,3 +128,40 @@ def test_any_bytes_give_a_table_or_a_clear_error(tmp_path_factory, recipe):
     with contextlib.suppress(ValueError):
         file = read_table(path)
         assert file.values.shape == file.text.shape
+
+
+ROWS_OF_TEXT = "".join(f"k{n % 3},{n},{n / 4}\n" for n in range(8))
+
+
+@pytest.mark.parametrize(
+    "footer",
+    ["Total,28,7\nSource: ONS,,", "Total,28,7\nAverage,3.5,0.9", "Total sales,28,7", ",28,7"],
+)
+def test_totals_are_not_rows(read, footer):
+    assert read(f"k,a,b\n{ROWS_OF_TEXT}{footer}\n".encode()).values.height == 8
+    assert read(f"k,a,b\n{ROWS_OF_TEXT}Total Recall,28,9\n".encode()).values.height == 9
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "last"),
+    [
+        ("length, mm;mass, g\n1,5;2,5\n2,5;3,5\n3,5;4,5\n", ["length, mm", "mass, g"], (3.5, 4.5)),
+        ("Exported by,Bob\nDate,2024-01-01\n\nx,y\n1,2\n3,4\n5,6\n", ["x", "y"], (5, 6)),
+        ("land,2019\nFR,1\nLY,n.d.\nIT,3\n", ["land", "2019"], ("IT", "3")),
+        ('{"a": 1, "b": NaN}\n{"a": "NA", "b": 1}\n{"a": 2.125, "b": 2}\n', ["a", "b"], (2.125, 2)),
+    ],
+)
+def test_the_header_and_separator_are_not_misled(read, content, names, last):
+    values = read(content.encode(), categorical=["2019"] * ("2019" in content)).values
+    assert (values.columns, values.row(-1)) == (names, last)
+
+
+def test_numbers_that_may_mean_something_else_are_refused(read):
+    assert read(workbook(s=[["a"], [950], ["4.250"]]), decimal=",").values["a"].to_list() == [
+        950,
+        4250,
+    ]
+    with pytest.raises(ValueError, match=r"line 3: '4\.250' is text among numbers"):
+        read(workbook(s=[["a"], [9.5], ["4.250"]]))
+    with pytest.raises(ValueError, match="same format"):
+        read(workbook(s=[["a"], [0.1]]), like=read(b"a\n10%\n20%\n").habits(["a"]))

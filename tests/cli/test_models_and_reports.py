@@ -5,6 +5,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -153,3 +154,29 @@ def test_a_report_is_self_contained_and_keeps_text_inert(command, tmp_path, name
 def test_commands_draw(command, tmp_path, arguments, text):
     command(*arguments, "--plot", tmp_path / "p.svg")
     assert f">{text}" in (tmp_path / "p.svg").read_text("utf-8")
+
+
+def test_a_saved_models_costs_and_bins_are_followed(command, tmp_path, penguins):
+    known = penguins.dropna()
+    X = known[["bill_depth_mm"]].assign(size=pd.cut(known["body_mass_g"], 3))
+    costs = pd.DataFrame({1: [9, 0], 0: [0, 1]})
+    for y, loss in (known["year"] % 2, costs), (pd.cut(known["bill_length_mm"], 2), "zero_one"):
+        lm.save(model := lm.KNNClassifier(15, loss=loss).fit(X, y), tmp_path / "m")
+        X.to_csv(tmp_path / "new", index=False)
+        found = frame(command("predict", tmp_path / "m", tmp_path / "new"))["prediction"]
+        assert list(map(str, found)) == list(map(str, model.predict(X)))
+
+
+def test_codes_come_out_as_typed(command, tmp_path):
+    (tmp_path / "t").write_text(
+        "x,y\n" + "".join(f"{n}.5,{'007' if n < 6 else '010'}\n" for n in range(12))
+    )
+    assert (
+        "0.5,007,007," in command("predict", tmp_path / "t", tmp_path / "t", "-t", "y", "-k", 1).out
+    )
+
+
+def test_one_outlier_does_not_blind_the_verdict(command, tmp_path):
+    x = np.append(60, np.random.default_rng(0).normal(size=99))
+    pl.DataFrame({"x": x, "y": 2 * x + np.sin(99 * x) / 100}).write_csv(tmp_path / "t")
+    assert "The best is" in command("compare", tmp_path / "t", "-t", "y").err

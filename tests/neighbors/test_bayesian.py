@@ -146,3 +146,14 @@ def test_order_counts_weights_and_class_names_change_nothing():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(ValueError, match=message):
         lm.BayesianKNNClassifier(**settings).fit(*blobs(20, 2, 0))
+
+
+def test_a_prior_with_a_pole_keeps_its_mass_there():
+    random, prior = np.random.default_rng(0), stats.gamma(0.1, scale=10)
+    x, y = random.normal(size=200), random.integers(2, size=200)
+    same = (y[np.argsort(abs(x - x[:, None]))[:, 1]] == y).sum()
+    betas = prior.ppf((np.arange(10**5) + 0.5) / 10**5)
+    logs = same * betas - 200 * np.logaddexp(0, betas)
+    expected = np.average(betas, weights=np.exp(logs - logs.max()))
+    model = lm.BayesianKNNClassifier(1, beta_prior=prior).fit(x, y)
+    assert model.posterior_beta_.mean() == pytest.approx(expected, abs=0.003)

@@ -171,3 +171,17 @@ def test_mistakes_are_named():
         lm.condense(X, y, "wilson")
     with pytest.raises(ValueError, match="Unknown prototype method 'enn'"):
         lm.KNNClassifier(prototypes=["enn"]).fit(X, y)
+
+
+def test_voronoi_refuses_cells_too_fine_to_find():
+    points = np.vstack([np.random.default_rng(0).normal(size=(500, 2)), [1e12, 1e12]])
+    with pytest.raises(ValueError, match="million times nearer"):
+        lm.condense(points, points[:, 0] > 0, "voronoi")
+
+
+def test_equal_objects_are_one_point_and_are_copied():
+    sets = [{1, 2}, {2, 1}, {1, 2}, {5, 6}]
+    model = lm.KNNClassifier(1, lambda a, b: 1 - len(a & b) / len(a | b), prototypes="hart")
+    model.fit(sets, list("aabc"))
+    sets[0].clear()
+    assert model.predict_proba([{1, 2}]).tolist() == [[1, 0, 0]]

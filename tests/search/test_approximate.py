@@ -127,3 +127,13 @@ def test_other_mistakes_say_what_to_do(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
     with pytest.raises(ImportError, match=r"pip install 'localmethods\[approx\]'"):
         lm.NeighborIndex(X, method="graph", recall=0.9)
+
+
+@pytest.mark.parametrize("method", ["auto", "lsh", "graph"])
+@pytest.mark.parametrize(("repeats", "k"), [(2, 1), (12, 10)])
+def test_repeated_measures_do_not_flatter_the_recall_for_new_subjects(method, repeats, k):
+    random = np.random.default_rng(0)
+    subjects, new = random.normal(size=(24_000 // repeats, 24)), random.normal(size=(1500, 24))
+    rows = np.repeat(subjects, repeats, axis=0) + random.normal(size=(24_000, 24)) / 100
+    found = lm.NeighborIndex(rows, method=method, recall=0.95).query(new, k)[0]
+    assert np.mean(found <= lm.NeighborIndex(rows).query(new, k)[0][:, -1:] + 1e-9) > 0.935

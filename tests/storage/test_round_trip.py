@@ -181,7 +181,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 
     path = tmp_path / "model.lm"
     path.write_text("old")
-    monkeypatch.setattr(np.lib.format, "write_array", fail)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", fail)
     with pytest.raises(OSError, match=r"No space.*model\.lm"):
         lm.save(lm.Histogram().fit(VALUES), path)
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]

@@ -17,20 +17,29 @@ _MOST_EQUAL_BINS = 1000
 
 
 def edges_by_rule(
-    line: Line, rule: str, low: float, high: float, is_fixed: tuple[bool, bool], n_columns: int
+    line: Line,
+    rule: str,
+    low: float,
+    high: float,
+    is_fixed: tuple[bool, bool],
+    n_columns: int,
+    growth: float = 1.0,
 ) -> FloatArray:
-    """Return the edges for a column between two ends. A fixed end is itself an edge."""
+    """Return the edges for a column between two ends. A fixed end is itself an edge.
+
+    The line may be a sample of a table that has ``growth`` times its rows.
+    """
     # Bins widen with the columns, as Scott's rule says for normal rows.
-    widening = line.size ** (1 / 3 - 1 / (n_columns + 2))
+    widening = line.size ** (1 / 3 - 1 / (n_columns + 2)) * growth ** (-1 / (n_columns + 2))
     step = 0.0
     if rule == "auto":
         column = untied(line)
         step = column.step * column.is_regular
         chosen = column.width(lambda each: max(_wand(each), column.step), _freedman_diaconis)
         # Scott's width is about the most that any density calls for, point masses and all.
-        width = max(min(chosen, 1.07 * _scott(line)), column.step) * widening
+        width = max(max(min(chosen, 1.07 * _scott(line)), column.step) * widening, column.step)
     elif rule == "sturges":
-        return np.linspace(low, high, math.ceil(math.log2(line.size) + 1 - 1e-9) + 1)
+        return np.linspace(low, high, math.ceil(math.log2(line.size * growth) + 1 - 1e-9) + 1)
     elif rule == "cv":
         width = _cross_validated(line, low, high, widening)
     else:

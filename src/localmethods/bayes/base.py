@@ -9,10 +9,14 @@ import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
-from localmethods.decisions.classes import ClassTarget
+from localmethods.decisions.classes import ClassTarget, ClassTotals
 from localmethods.decisions.estimator import Estimator
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.shards.lazy import takes_shards
+from localmethods.shards.reading import Purpose, read_shards
+from localmethods.shards.sources import Raw, is_mapped, is_sharded
+from localmethods.shards.table import ShardedTable
 from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
@@ -84,16 +88,30 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
         """
         self._forget()
         self._need_target(y)
-        extras = sample_weight, counts, self.categorical
-        self._take(arrange(*read_block(Table(X), y, *extras, has_classes=True)))
+        if is_sharded(X):
+            purpose = Purpose(self.categorical, has_target=True, has_classes=True)
+            self._take_shards(read_shards(Raw(X, y, sample_weight, counts), purpose))
+        else:
+            extras = sample_weight, counts, self.categorical
+            self._take(arrange(*read_block(Table(X), y, *extras, has_classes=True)))
         return self
 
-    def _take(self, training: Training, state: Record | None = None) -> None:
-        self._training, self._rows = training, training.rows
+    def _take_shards(self, table: ShardedTable, state: Record | None = None) -> None:
+        """Choose the bandwidths on a sample. `_learn` then takes the densities of all rows."""
+        training = arrange(table.heading, table.pilot(has_extremes=True))
+        training.rows.transform(lambda cells: cells, table.totals.columns)
+        self._take(training, state, table)
+
+    def _take(
+        self, training: Training, state: Record | None = None, table: ShardedTable | None = None
+    ) -> None:
+        self._training, self._rows, self._table = training, training.rows, table
         self._threads = thread_count(self.n_jobs)
         labels = training.only_labels(type(self).__name__)
         self._has_copies = has_copies(training.rows, training.targets)
-        self._target = ClassTarget(training.rows, labels, None, self.loss)
+        whole = ClassTotals(table.class_shares(0), None) if table else None
+        self._target = ClassTarget(training.rows, labels, None, self.loss, whole)
+        self._growths = table.class_growth(training.block()) if table else np.ones(len(labels[0]))
         self.classes_ = self._target.classes
         self.priors_ = self._read_priors()
         with np.errstate(divide="ignore"):
@@ -102,10 +120,19 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
         self._adopt_columns(training.heading.schema)
 
     def _state(self) -> dict[str, Any]:
-        return {"table": describe_rows(self._training.heading, self._training.block())}
+        return {
+            "table": describe_rows(
+                self._training.heading,
+                self._table.streamed() if self._table else self._training.block(),
+            )
+        }
 
     def _restore(self, state: Record) -> None:
-        self._take(arrange(*read_rows(state.part("table"), has_classes=True)), state)
+        heading, block = read_rows(state.part("table"), has_classes=True)
+        if is_mapped(block.cells):
+            self._take_shards(ShardedTable.of_mapped(heading, block), state)
+        else:
+            self._take(arrange(heading, block), state)
 
     def _read_priors(self) -> FloatArray:
         priors, labels = self.priors, self.classes_.tolist()
@@ -197,14 +224,17 @@ class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: i
             )
         return self._posterior(logs)
 
+    @takes_shards
     def predict_log_proba(self, X: Any) -> FloatArray:
         """Return the log of each class's probability, which is precise however small that is."""
         return np.ascontiguousarray(self._log_probabilities(X).T)
 
+    @takes_shards
     def predict_proba(self, X: Any) -> FloatArray:
         """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
         return np.exp(self.predict_log_proba(X))
 
+    @takes_shards
     def predict(self, X: Any) -> AnyArray:
         """Return the class of least expected loss."""
         probabilities = np.exp(self._log_probabilities(X))

@@ -1,23 +1,25 @@
 """`KernelDensityClassifier`."""
 
 import math
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, IntArray
+from localmethods.arrays import FloatArray, IntArray
 from localmethods.bandwidth.matrix import normal_factor
 from localmethods.bandwidth.searching import least_along, least_by_coordinates
 from localmethods.bandwidth.selection import METHODS, select
 from localmethods.bayes.base import BayesClassifier, Trial
+from localmethods.bayes.classes import JointDensities, ShardOfClasses
 from localmethods.bayes.filling import fill_gaps
-from localmethods.bayes.members import ClassDensity
 from localmethods.density.settings import is_method, read_bandwidth
 from localmethods.engine.threads import serial_blas
 from localmethods.records import Record
+from localmethods.shards.places import Shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
+from localmethods.sums.sharded import batches, log_total
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.tables.columns import UNSEEN
 from localmethods.tables.observations import Observations, part_of
@@ -69,8 +71,6 @@ class KernelDensityClassifier(BayesClassifier):
 
     bandwidth: Any
     kernel: KernelLike
-    _ratios: FloatArray
-    _matrices: list[FloatArray]
 
     def __init__(
         self,
@@ -96,23 +96,37 @@ class KernelDensityClassifier(BayesClassifier):
             np.append(numbers, np.flatnonzero(is_label & (spans > 0))),
             len(numbers),
         )
-        self._members: list[IntArray] = [
+        members: list[IntArray] = [
             np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))
         ]
-        cells = self._rows.cells_of(np.arange(len(self._rows)))
-        self._points = cells[:, self._columns].astype(np.float64)
-        fill_gaps(self._points, self._n_numbers, self._rows, self._target.codes)
+        points = self._rows.cells_of(np.arange(len(self._rows)))[:, self._columns].astype(
+            np.float64
+        )
+        if self._table and (table.moments.known < table.total)[self._columns].any():
+            raise ValueError(
+                "KernelDensityClassifier fills gaps from the whole table, so in shards it needs "
+                "complete rows. Use NaiveBayes, or leave out the rows that have a gap."
+            )
+        fill_gaps(points, self._n_numbers, self._rows, self._target.codes)
+        joint = JointDensities(
+            points, self._rows.masses, members, len(numbers), self._kernel, self._threads
+        )
+        self._joint, joint.matrices = joint, [np.empty(0)] * len(members)
         self.bandwidth_ = np.full((len(self.classes_), len(spans)), np.nan)
+        self._held: list[Shards] = []
         if not len(self._columns):
-            self._matrices, self._ratios = [], np.empty(0)
             return
         if state:
             self._read_kernels(state)
         else:
             self._choose_kernels(spans)
-        self._densities = self._class_densities(self._matrices, np.ones(len(self._columns), bool))
-        for row, density in zip(self.bandwidth_, self._densities, strict=True):
-            row[self._columns] = density.sums.spread.widths * self._stretch(self._ratios)
+        for row, density in zip(self.bandwidth_, joint.complete, strict=True):
+            row[self._columns] = density.sums.spread.widths * joint.stretch
+        if self._table:
+            like = replace(
+                joint, points=points[:0], masses=np.empty(0), members=[m[:0] for m in members]
+            )
+            self._held = [self._table.blocks.derive(ShardOfClasses, self._columns, like)]
 
     def _choose_kernels(self, spans: FloatArray) -> None:
         size = math.sqrt(_PAIR_BUDGET / (len(self._columns) + 12))
@@ -121,54 +135,20 @@ class KernelDensityClassifier(BayesClassifier):
             if is_method(self.bandwidth) and self.bandwidth == "auto":
                 self._choose(trial)
             else:
-                self._matrices = self._stated(spans)
-                _, stretch = self._tuned(trial, self._matrices, tunes_numbers=False)
-                self._ratios = stretch[self._n_numbers :]
+                self._joint.matrices = self._stated(spans)
+                _, stretch = self._tuned(trial, self._joint.matrices, tunes_numbers=False)
+                self._joint.ratios = stretch[self._n_numbers :]
 
     def _state(self) -> dict[str, Any]:
-        kernels = [{"bandwidth": each} for each in self._matrices]
-        return super()._state() | {"kernels": kernels, "category_weights": self._ratios}
+        kernels = [{"bandwidth": each} for each in self._joint.matrices]
+        return super()._state() | {"kernels": kernels, "category_weights": self._joint.ratios}
 
     def _read_kernels(self, state: Record) -> None:
         n_numbers, n_labels = self._n_numbers, len(self._columns) - self._n_numbers
-        self._ratios = state.floats("category_weights", n_labels, low=0.0, high=1.0)
-        self._matrices = [
+        self._joint.ratios = state.floats("category_weights", n_labels, low=0.0, high=1.0)
+        self._joint.matrices = [
             read_spread(each, n_numbers) for each in state.parts("kernels", len(self.classes_))
         ]
-
-    def _stretch(self, ratios: FloatArray) -> FloatArray:
-        return np.append(np.ones(self._n_numbers), ratios)
-
-    def _class_densities(
-        self, matrices: list[FloatArray], is_kept: BoolArray, trial: Trial | None = None
-    ) -> list[ClassDensity]:
-        """Return the densities of some columns, from all the rows or those of a trial."""
-        n_categories, densities = int(is_kept[self._n_numbers :].sum()), []
-        kept = np.flatnonzero(is_kept[: self._n_numbers])
-        for code, (members, matrix) in enumerate(zip(self._members, matrices, strict=True)):
-            if matrix.ndim == 1:
-                bandwidth: FloatArray = np.append(matrix[kept], np.ones(n_categories))
-            else:
-                bandwidth = np.eye(len(kept) + n_categories)
-                bandwidth[: len(kept), : len(kept)] = matrix[np.ix_(kept, kept)]
-            names: IntArray = members
-            masses = part_of(self._rows.masses, members)
-            if trial is not None and len(drawn := np.flatnonzero(trial.codes == code)):
-                members, names, masses = trial.rows[drawn], drawn, trial.weights[drawn]
-            elif trial is not None:
-                names = -np.ones(len(members), np.intp)
-            points = self._points[members][:, is_kept]
-            densities.append(
-                ClassDensity(
-                    points,
-                    masses,
-                    names,
-                    Spread(self._kernel, bandwidth),
-                    self._threads,
-                    n_categories,
-                )
-            )
-        return densities
 
     def _as_given(self, trial: Trial) -> FloatArray:
         return self._rows.cells_of(trial.rows)[:, self._columns].astype(np.float64)
@@ -178,7 +158,7 @@ class KernelDensityClassifier(BayesClassifier):
 
     def _pooled(self, trial: Trial) -> tuple[FloatArray, FloatArray]:
         """Return each numeric column's spread within the classes, and the rows' residuals in it."""
-        points = self._points[trial.rows, : self._n_numbers]
+        points = self._joint.points[trial.rows, : self._n_numbers]
         low, high = np.quantile(points, [0.1, 0.9], axis=0)
         # An outlier would widen every kernel that is tried.
         room = np.where(high > low, _TAILS * (high - low), np.inf)
@@ -215,9 +195,9 @@ class KernelDensityClassifier(BayesClassifier):
                 ]
                 best, ratios = scaled @ scaled.T, stretch[n_numbers:]
         # All the rows call for narrower kernels than the trial's.
-        size = self._rows.n_sites if self._has_copies else self._rows.total
+        size = self._rows.n_sites if self._has_copies else self._rows.table.total
         rate = (len(trial.rows) / max(size, len(trial.rows))) ** (1 / (n_numbers + 6))
-        self._matrices, self._ratios = [best * rate**best.ndim] * n_classes, ratios
+        self._joint.matrices, self._joint.ratios = [best * rate**best.ndim] * n_classes, ratios
 
     def _tuned(
         self, trial: Trial, matrices: list[FloatArray], tunes_numbers: bool
@@ -226,13 +206,13 @@ class KernelDensityClassifier(BayesClassifier):
         is_number = np.arange(len(self._columns)) < self._n_numbers
         if is_number.all() and not tunes_numbers:
             return 0.0, np.ones(len(is_number))
-        densities = self._class_densities(matrices, is_number | True, trial)
+        densities = self._joint.of(matrices, is_number | True, trial)
         queries, names = self._as_given(trial), np.arange(len(trial.rows))
         # A filled value tells its row's class, so no row is scored with one.
         if self._is_mostly_complete(trial) or matrices[0].ndim == 2:
             is_complete = ~np.isnan(queries).any(axis=1)
             queries, trial = (
-                self._points[trial.rows],
+                self._joint.points[trial.rows],
                 trial._replace(weights=trial.weights * is_complete),
             )
         lows = np.where(is_number, -4.0 * tunes_numbers, -10.0)
@@ -265,9 +245,14 @@ class KernelDensityClassifier(BayesClassifier):
         """Return each class's bandwidth as the user gave it, or as a selector chooses it."""
         schema, numbers = self._rows.table.schema, self._columns[: self._n_numbers]
         if not len(numbers):
-            return [np.empty(0)] * len(self._members)
+            return [np.empty(0)] * len(self._joint.members)
         if is_method(self.bandwidth):
-            return [self._selected(members) for members in self._members]
+            return [
+                each * growth ** (-each.ndim / (4 + len(numbers)))
+                for each, growth in zip(
+                    map(self._selected, self._joint.members), self._growths, strict=True
+                )
+            ]
         scalable, stated = np.flatnonzero(schema.is_scalable), self.bandwidth
         if isinstance(stated, list | tuple | np.ndarray) and np.shape(stated) == spans.shape:
             stated = [stated[at] if spans[at] else 1.0 for at in scalable]
@@ -276,14 +261,16 @@ class KernelDensityClassifier(BayesClassifier):
             spans[scalable] > 0,
         )
         Spread(self._kernel, given)
-        return [given[kept] if given.ndim == 1 else given[np.ix_(kept, kept)]] * len(self._members)
+        return [given[kept] if given.ndim == 1 else given[np.ix_(kept, kept)]] * len(
+            self._joint.members
+        )
 
     def _selected(self, members: IntArray) -> FloatArray:
         rows, numbers = self._rows, self._columns[: self._n_numbers].tolist()
         schema, folds = rows.table.schema.of(numbers), [Fold()] * len(numbers)
 
         def observed(some: IntArray) -> Observations:
-            points = np.ascontiguousarray(self._points[some, : len(numbers)])
+            points = np.ascontiguousarray(self._joint.points[some, : len(numbers)])
             return Observations(
                 schema,
                 points,
@@ -304,34 +291,18 @@ class KernelDensityClassifier(BayesClassifier):
         labels[labels == UNSEEN] = np.nan
         return points
 
-    def _by_gaps(
-        self, points: FloatArray, ask: Callable[..., FloatArray], trial: Trial | None = None
-    ) -> FloatArray:
-        """Return ``ask(density, some, their points, stretch)`` for each class, without the gaps."""
-        logs, stretch = np.zeros((len(self.classes_), len(points))), self._stretch(self._ratios)
-        patterns, which = np.ones((1, points.shape[1]), bool), np.zeros(len(points), np.intp)
-        # A kernel that is not tilted leaves out a missing column by itself.
-        if any(matrix.ndim == 2 for matrix in self._matrices) and np.isnan(points).any():
-            patterns, which = np.unique(~np.isnan(points), axis=0, return_inverse=True)
-        for at, is_kept in enumerate(patterns):
-            if is_kept.any():
-                some = np.flatnonzero(which.ravel() == at)
-                densities = (
-                    self._densities
-                    if is_kept.all() and trial is None
-                    else self._class_densities(self._matrices, is_kept, trial)
-                )
-                asked = points[some][:, is_kept], stretch[is_kept]
-                logs[:, some] = [ask(each, some, *asked) for each in densities]
-        return logs
-
     def _log_densities(self, cells: FloatArray) -> FloatArray:
-        return self._by_gaps(self._queries(cells), lambda each, _, *asked: each.logpdf(*asked))
+        if not (self._table and self._held):
+            return self._joint.logpdf(self._queries(cells))
+        (parts,), masses = self._held, self._table.totals.classes[0][2]
+        asked = batches(self._queries(cells), parts, len(masses))
+        logs = np.hstack([log_total(parts.ask(ShardOfClasses.log_sums, each)) for each in asked])
+        return np.asarray(logs - np.log(masses)[:, None])
 
     def _left_out(self, trial: Trial) -> FloatArray:
         is_sampled = self._has_copies or self._rows.total > len(self._rows)
         names = np.arange(len(trial.rows)) if is_sampled else trial.rows
-        return self._by_gaps(
+        return self._joint.by_gaps(
             self._as_given(trial),
             lambda each, some, points, stretch: each.without(points, names[some], stretch),
             trial if is_sampled else None,

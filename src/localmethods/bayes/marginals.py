@@ -3,6 +3,7 @@
 Results have shape (n_classes, n_values), and the values have no gaps.
 """
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -40,15 +41,10 @@ class Known(NamedTuple):
         """Return some of the rows."""
         return Known._make(part_of(each, some) for each in self)
 
-    def mean_and_sd(self) -> tuple[float, float]:
-        """Return them, dividing by n − 1. One row has a standard deviation of 0."""
-        total, gaps = total_of(self.masses), self.values - self.values[0]
-        unit = float(abs(gaps).max()) or 1.0
-        mean = total_of(gaps, self.masses) / total
-        gaps = (gaps - mean) / unit
-        rest = total - total_of(self.masses, self.weights) / total
-        variance = total_of(gaps * gaps, self.masses) / rest if rest > 1e-9 * total else 0.0
-        return float(self.values[0] + mean), unit * math.sqrt(variance)
+    @classmethod
+    def pooled(cls, classes: list["Known"]) -> "Known":
+        """Return the rows of all classes."""
+        return cls._make(map(np.concatenate, zip(*classes, strict=True)))
 
 
 class Marginal(ABC):
@@ -67,17 +63,43 @@ class Marginal(ABC):
         return {}
 
 
-class Frequencies(Marginal):
+class Tallied(Marginal):
+    """A marginal that follows from sums over the rows, which can be taken in parts."""
+
+    @abstractmethod
+    def tally(self, classes: list[Known]) -> FloatArray:
+        """Return those sums, with a row for each class."""
+
+    @abstractmethod
+    def _adopt(self, tally: FloatArray) -> None: ...
+
+    def with_tally(self, tally: FloatArray) -> "Tallied":
+        """Return the marginal of other rows."""
+        other = copy.copy(self)
+        other._adopt(tally)
+        return other
+
+
+class Frequencies(Tallied):
     """Smoothed shares of levels, or of the bins between ``edges``, the outer ones left open."""
 
     def __init__(
         self, classes: list[Known], n_levels: int, alpha: float, edges: FloatArray | None = None
     ) -> None:
-        self._edges, self._alpha = edges, alpha
-        self._totals = np.array(
-            [sum_by(self._levels(each.values), each.masses, n_levels) for each in classes]
+        self._edges, self._alpha, self._n_levels = edges, alpha, n_levels
+        self._adopt(self.tally(classes))
+
+    def tally(self, classes: list[Known]) -> FloatArray:
+        levels = (self._levels(each.values) for each in classes)
+        return np.array(
+            [
+                sum_by(own, each.masses, self._n_levels)
+                for own, each in zip(levels, classes, strict=True)
+            ]
         )
-        self._is_seen = self._totals.any(axis=0) | (edges is not None)
+
+    def _adopt(self, tally: FloatArray) -> None:
+        self._totals, self._is_seen = tally, tally.any(axis=0) | (self._edges is not None)
 
     def chosen(self) -> dict[str, FloatArray]:
         return {} if self._edges is None else {"edges": self._edges}
@@ -108,17 +130,31 @@ class Frequencies(Marginal):
         )
 
 
-class Normals(Marginal):
+class Normals(Tallied):
     """A normal density for each class. One with no spread borrows some from the others."""
 
     def __init__(self, classes: list[Known], overall_sd: float) -> None:
-        self.means, sds = np.array([each.mean_and_sd() for each in classes]).T
-        self._totals = np.array([total_of(each.masses) for each in classes])
-        pooled = math.sqrt(
-            np.average((sds / overall_sd) ** 2, weights=self._totals) + 1 / self._totals.sum()
-        )
-        sizes = np.array([total_of(each.counts) for each in classes])
-        self.sds = np.where(sds > 1e-12 * overall_sd, sds, overall_sd * pooled / np.sqrt(sizes))
+        # Measured from near each class's own mean, its variance loses nothing to rounding.
+        self._centers = np.array([np.median(thinned(each.values, 101)) for each in classes])
+        self._unit = overall_sd
+        self._adopt(self.tally(classes))
+
+    def tally(self, classes: list[Known]) -> FloatArray:
+        rows = []
+        for center, (values, counts, weights, masses) in zip(self._centers, classes, strict=True):
+            gaps = (values - center) / self._unit
+            rows.append([np.einsum("i,i", masses, each) for each in (weights, gaps, gaps * gaps)])
+            rows[-1] += [masses.sum(), counts.sum()]
+        return np.array(rows)
+
+    def _adopt(self, tally: FloatArray) -> None:
+        squared_weights, firsts, seconds, self._totals, sizes = tally.T
+        rest = self._totals - squared_weights / self._totals
+        squares = np.maximum(seconds - firsts**2 / self._totals, 0.0)
+        variances = squares / np.where(rest > 1e-9 * self._totals, rest, np.inf)
+        pooled = np.average(variances, weights=self._totals) + 1 / self._totals.sum()
+        self.means = self._centers + firsts / self._totals * self._unit
+        self.sds = self._unit * np.sqrt(np.where(variances > 1e-24, variances, pooled / sizes))
 
     def logpdf(self, values: FloatArray) -> FloatArray:
         return _normal_logs(values, self.means[:, None], self.sds[:, None])
@@ -147,7 +183,7 @@ class Kernels(Marginal):
     def __init__(
         self, classes: list[Known], kernel: Kernel, widths: FloatArray, threads: int
     ) -> None:
-        self._classes, self._kernel, self.widths, self._threads = classes, kernel, widths, threads
+        self.classes, self.kernel, self.widths, self._threads = classes, kernel, widths, threads
 
     def chosen(self) -> dict[str, FloatArray]:
         return {"bandwidth": self.widths}
@@ -159,10 +195,10 @@ class Kernels(Marginal):
                 each.values[:, None],
                 each.masses,
                 np.empty(0, np.intp),
-                Spread(self._kernel, width),
+                Spread(self.kernel, width),
                 self._threads,
             )
-            for each, width in zip(self._classes, self.widths[:, None], strict=True)
+            for each, width in zip(self.classes, self.widths[:, None], strict=True)
         ]
 
     def _exactly(self, values: FloatArray) -> FloatArray:
@@ -171,7 +207,7 @@ class Kernels(Marginal):
     @cached_property
     def _table(self) -> tuple[float, float, FloatArray]:
         """Quintics through the log densities, and NaN where differences show them too rough."""
-        sample = np.sort(np.concatenate([thinned(each.values, 2000) for each in self._classes]))
+        sample = np.sort(np.concatenate([thinned(each.values, 2000) for each in self.classes]))
         step = float(self.widths.min()) / _PIECES_TO_A_WIDTH
         room = (_MOST_PIECES - 2 * PIECE_TERMS) * step
         # The stretch that holds the most rows.
@@ -187,22 +223,26 @@ class Kernels(Marginal):
         return start, 1 / step, np.ascontiguousarray(pieces.transpose(1, 0, 2))
 
     def logpdf(self, values: FloatArray) -> FloatArray:
-        if len(values) < _TABULATED_VALUES or not self._kernel.is_gaussian:
+        if len(values) < _TABULATED_VALUES or not self.kernel.is_gaussian:
             return self._exactly(values)
-        logs = np.empty((len(self._classes), len(values)))
+        logs = np.empty((len(self.classes), len(values)))
         evaluate_pieces(*self._table, frozen(np.ascontiguousarray(values)), logs)
+        self._mend(logs, values)
+        return logs
+
+    def _mend(self, logs: FloatArray, values: FloatArray) -> None:
+        """Fill in what the table could not give."""
         for density, own in zip(self._densities, logs, strict=True):
             if len(rough := np.flatnonzero(np.isnan(own))):
                 # Padded to a batch that the tree serves, since the table has already built it.
                 own[rough] = density.logpdf(
                     np.resize(values[rough], max(len(rough), 128))[:, None]
                 )[: len(rough)]
-        return logs
 
     def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
-        totals = np.array([total_of(each.masses) for each in self._classes])[:, None]
+        totals = np.array([total_of(each.masses) for each in self.classes])[:, None]
         own = np.minimum((np.arange(len(totals))[:, None] == codes) * weights / totals, 1 - 1e-9)
-        peaks = (self._kernel.logpdf(0.0) - np.log(self.widths))[:, None]
+        peaks = (self.kernel.logpdf(0.0) - np.log(self.widths))[:, None]
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = self._exactly(values)
             rest = np.where(own > 0, 1 - own * np.exp(np.minimum(peaks - logs, 700)), 1.0)

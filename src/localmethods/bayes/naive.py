@@ -11,16 +11,18 @@ from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.selection import METHODS, select
 from localmethods.bayes.base import BayesClassifier, Trial
 from localmethods.bayes.marginals import Frequencies, Kernels, Known, Marginal, Normals
+from localmethods.bayes.sharded import over_shards
 from localmethods.bayes.widths import classifying_widths, tempered
 from localmethods.decisions.explanation import free_name
 from localmethods.density.settings import by_column, is_method, read_length
 from localmethods.engine.threads import run_chunks
 from localmethods.records import Record
+from localmethods.shards.lazy import takes_shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.tables.columns import Category
 from localmethods.tables.frames import make_frame
-from localmethods.tables.observations import Observations, merged, part_of
+from localmethods.tables.observations import Observations, merged, part_of, times
 from localmethods.tables.schema import listed
 
 MARGINALS = ("kernel", "gaussian", "histogram")
@@ -133,7 +135,7 @@ class NaiveBayes(BayesClassifier):
                 edges = (
                     saved[at].floats("edges", None)
                     if saved
-                    else _edges(_pooled(classes), len(classes))
+                    else _edges(Known.pooled(classes), len(classes))
                 )
                 self._marginals[at] = Frequencies(classes, len(edges) - 1, self.alpha, edges)
             else:
@@ -144,6 +146,12 @@ class NaiveBayes(BayesClassifier):
                 Kernels(smooth[at], self._kernel, widths, 1),
                 widths,
             )
+        self._answering, self._held = self._marginals, []
+        if self._table:
+            self._answering, parts = over_shards(
+                self._marginals, self._table, self._kernel, self._threads
+            )
+            self._held = [parts]
 
     def _state(self) -> dict[str, Any]:
         each = (self._marginals.get(at) for at in range(self.n_features_in_))
@@ -167,6 +175,7 @@ class NaiveBayes(BayesClassifier):
         if self.bandwidth != "auto" or not smooth:
             return {
                 at: np.array([self._selected(at, each, classes) for each in classes])
+                * self._growths**-0.2
                 for at, classes in smooth.items()
             }
         trial = self._trial(
@@ -180,8 +189,15 @@ class NaiveBayes(BayesClassifier):
         )
         others = self._left_out(trial)
         cells = self._rows.cells_of(trial.rows).astype(np.float64)
+        grown = {
+            at: [
+                each._replace(counts=times(each.counts, g))
+                for each, g in zip(classes, self._growths, strict=True)
+            ]
+            for at, classes in smooth.items()
+        }
         return classifying_widths(
-            smooth,
+            grown,
             cells,
             trial,
             self._kernel,
@@ -191,7 +207,7 @@ class NaiveBayes(BayesClassifier):
 
     def _selected(self, at: int, known: Known, classes: list[Known]) -> float:
         if np.ptp(known.values) <= 1e-12 * self._rows.table.moments.sd[at]:
-            known = _pooled(classes)
+            known = Known.pooled(classes)
         schema = self._rows.table.schema.of([at])
         rows = Observations(schema, known.values[:, None], known.counts, known.weights, 1)
         return float(select(rows, self.bandwidth, self._kernel, [Fold()])[0])
@@ -200,11 +216,11 @@ class NaiveBayes(BayesClassifier):
         """Return one column's log densities, or 0 where it is missing or no class allows it."""
         is_known = ~np.isnan(values)
         if is_known.all():
-            logs = self._marginals[at].logpdf(values)
+            logs = self._answering[at].logpdf(values)
         else:
             logs = np.zeros((len(self.classes_), len(values)))
             if is_known.any():
-                logs[:, is_known] = self._marginals[at].logpdf(values[is_known])
+                logs[:, is_known] = self._answering[at].logpdf(values[is_known])
         if self._is_tuned and isinstance(self._marginals[at], Kernels):
             return tempered(logs)
         if logs.min() < -1e3:
@@ -222,7 +238,7 @@ class NaiveBayes(BayesClassifier):
                 for at in columns[part::_PARTS]:
                     totals[part] += self._evidence(at, np.ascontiguousarray(cells[:, at]))
 
-        is_large = len(cells) * len(self._rows) > 2**22
+        is_large = len(cells) * len(self._rows) > 2**22 and not self._table
         run_chunks(work, _PARTS, self._threads if is_large else 1, largest=1, label="Predicting")
         return np.asarray(totals.sum(axis=0))
 
@@ -241,6 +257,7 @@ class NaiveBayes(BayesClassifier):
                 totals[:, known] += np.where(logs.max(axis=0) > -np.inf, logs, 0.0)
         return totals
 
+    @takes_shards
     def explain(self, X: Any) -> Any:
         """Return a frame with each column's evidence for each class, and the prior's.
 
@@ -274,17 +291,13 @@ class NaiveBayes(BayesClassifier):
         return make_frame(columns, table.library or schema.library)
 
 
-def _pooled(classes: list[Known]) -> Known:
-    return Known._make(map(np.concatenate, zip(*classes, strict=True)))
-
-
 def _known(classes: list[Known]) -> list[Known]:
     """Drop the gaps. A class that never has the column takes its density over all the rows."""
     classes = [
         each.take(np.flatnonzero(~gaps)) if (gaps := np.isnan(each.values)).any() else each
         for each in classes
     ]
-    return [each if len(each.values) else _pooled(classes) for each in classes]
+    return [each if len(each.values) else Known.pooled(classes) for each in classes]
 
 
 def _edges(known: Known, n_classes: int) -> FloatArray:

@@ -51,7 +51,7 @@ class _Column:
     ) -> None:
         known = np.flatnonzero(~np.isnan(values))
         if len(known) < 2 or np.ptp(values[known]) == 0:
-            whole = Known._make(map(np.concatenate, zip(*classes, strict=True)))
+            whole = Known.pooled(classes)
             line = Line(merged(whole.values[:, None], whole.counts, whole.weights))
         else:
             line = _line(values[known], trial.weights[known])

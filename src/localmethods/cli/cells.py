@@ -162,6 +162,11 @@ def _follow(name: str, cells: pl.Series, source: Source, like: Habits) -> _Colum
         categories = match_categories(counts, known.alias("").unique())
         return _Column(cells, "text", {"": _spread(cells, counts, categories)})
 
+    if like.units.get(name) == "%" and name in source.saved_as_numbers:
+        raise ValueError(
+            f"{source.name}: column {name!r} has plain numbers where the training table has text "
+            "such as 10%, which a spreadsheet stores as 0.1. Save both files in the same format."
+        )
     kind: Kind
     if known.dtype.is_numeric() or known.dtype == pl.Duration:
         kind, readings = "numbers", numerals.plain_numbers(cells)

@@ -15,6 +15,7 @@ from localmethods.cli.options import (
     Plot,
     Report,
     Request,
+    Scheduler,
     Sheet,
     Table,
     Target,
@@ -37,6 +38,7 @@ class CompareRequest(NamedTuple):
     dates: Dates = None
     encoding: Encoding = None
     sheet: Sheet = None
+    scheduler: Scheduler = None
 
 
 @with_request

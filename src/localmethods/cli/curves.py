@@ -128,6 +128,8 @@ def fit_curves(request: "SmoothRequest") -> Curves:
 
     def fit(some: Any) -> Any:
         model = getattr(localmethods, str(ESTIMATORS[method][1]))(**settings)
+        if file.folder:
+            return model.fit(*file.folder.arguments(file, [x_name], y_name, weight))
         return model.fit(
             pl.Series(x_name, x[some]),
             pl.Series(y_name, y[some]),

@@ -6,7 +6,16 @@ from typing import Annotated, NamedTuple
 
 from typer import Argument, Option
 
-from localmethods.cli.options import Dates, Decimal, Encoding, Output, Plot, Sheet, with_request
+from localmethods.cli.options import (
+    Dates,
+    Decimal,
+    Encoding,
+    Output,
+    Plot,
+    Scheduler,
+    Sheet,
+    with_request,
+)
 
 
 def _for_columns(metavar: str, text: str) -> object:
@@ -60,6 +69,7 @@ class DensityRequest(NamedTuple):
     dates: Dates = None
     encoding: Encoding = None
     sheet: Sheet = None
+    scheduler: Scheduler = None
 
 
 @with_request

@@ -127,6 +127,8 @@ def estimate(request: "DensityRequest") -> Estimates:
     settings = _settings(request, file, names)
 
     def fit(some: Any) -> KernelDensity:
+        if file.folder:
+            return KernelDensity(**settings).fit(*file.folder.arguments(file, names, None, weight))
         sample_weight = None if weights is None else weights[some]
         return KernelDensity(**settings).fit(rows[some], sample_weight=sample_weight)
 

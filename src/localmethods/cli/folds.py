@@ -98,6 +98,7 @@ class Folds:
             request=job.request._replace(method=method),
             features=job.features[rest],
             target=target,
+            is_sharded=False,
         )
         token = reporter.set(None)
         try:

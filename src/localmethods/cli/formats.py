@@ -7,6 +7,7 @@ import datetime as dt
 import gzip
 import io
 import json
+import re
 import sys
 import zlib
 from dataclasses import replace
@@ -16,11 +17,16 @@ from typing import Any
 import polars as pl
 
 from localmethods.cli.layout import Layout, frame_layout, grid_layout, text_layout
+from localmethods.storage.archive import begins_model
 from localmethods.tables.schema import listed
 
 STANDARD_INPUT = Path("-")
 MOST_BYTES = 2**32
 
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# JSON has no NaN, but Python writes one.
+_JSON_NAN = re.compile(r'(?<=": )NaN(?=[,}])|(?<=":)NaN(?=[,}])')
+_PEEKED = 100_000
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -34,14 +40,15 @@ def read_layout(path: Path, encoding: str | None, sheet: str | None) -> Layout:
     content, name = _read_bytes(path), shown(path)
     if content.startswith(b"PAR1") and content[4:5] < b" ":
         return _read_frame(_parquet, content, "Parquet", name)
+    if begins_model(content):
+        raise ValueError(f"{name} is a model. Give its own file, not packed or piped, as TABLE.")
     if content.startswith(_WORKBOOKS):
         return _read_workbook(content, sheet, name)
     text, notes = _decode(content, encoding, name)
     del content
     start = "".join(text[:200].split())
     if start.startswith(('{"', '[{"')):
-        read: Any = pl.read_ndjson if start[0] == "{" else pl.read_json
-        layout = _read_frame(read, text.encode(), "JSON Lines", name, infer_schema_length=None)
+        layout = _read_json(text, pl.read_ndjson if start[0] == "{" else pl.read_json, name)
     else:
         layout = text_layout(text, name)
     return replace(layout, notes=[*notes, *layout.notes])
@@ -99,12 +106,22 @@ def _decode(content: bytes, encoding: str | None, name: Path) -> tuple[str, list
 def _read_frame(read: Any, content: bytes, kind: str, name: Path, **settings: Any) -> Layout:
     try:
         frame: pl.DataFrame = read(io.BytesIO(content), **settings)
-        kept = [column for column in frame if not column.name.startswith("__index_level_")]
-        cells = pl.DataFrame({str(at): _as_text(each.alias("")) for at, each in enumerate(kept)})
+        cells = pl.DataFrame({str(at): _as_text(each.alias("")) for at, each in enumerate(frame)})
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise ValueError(f"Cannot read {name} as {kind}: {cause}") from None
-    return frame_layout([c.name for c in kept], cells, [c.dtype.is_numeric() for c in kept], name)
+    return frame_layout(frame.columns, cells, [each.is_numeric() for each in frame.dtypes], name)
+
+
+def _read_json(text: str, read: Any, name: Path) -> Layout:
+    text = _JSON_NAN.sub("null", text) if "NaN" in text else text
+    layout = _read_frame(read, text.encode(), "JSON Lines", name, infer_schema_length=None)
+    # One "NA" makes Polars take a column of numbers for text.
+    keys = (re.escape(json.dumps(each, ensure_ascii=False)) for each in layout.header)
+    has_numbers = [bool(re.search(rf"{key}\s*:\s*-?\d", text[:_PEEKED])) for key in keys]
+    return replace(
+        layout, has_numbers=[a or b for a, b in zip(layout.has_numbers, has_numbers, strict=True)]
+    )
 
 
 def _parquet(stream: io.BytesIO) -> pl.DataFrame:
@@ -152,8 +169,21 @@ def _read_workbook(content: bytes, sheet: str | None, name: Path) -> Layout:
             f"{name} has the sheets {listed(each.name for each in filled)}. Name one with --sheet."
         )
     rows = filled[0].to_python(skip_empty_area=False) if filled else []
-    has_numbers = [float in set(map(type, column)) for column in zip(*rows, strict=True)]
+    has_numbers = [_has_fractions(column, name) for column in zip(*rows, strict=True)]
     return grid_layout([list(map(_cell_text, row)) for row in rows], has_numbers, name)
+
+
+def _has_fractions(column: tuple[Any, ...], name: Path) -> bool:
+    """Return whether the decimal point is certain, or raise if it is so for only some cells."""
+    if not any(type(cell) is float and cell % 1 for cell in column):
+        return False
+    for line, cell in enumerate(column, start=1):
+        if type(cell) is str and _AMBIGUOUS.fullmatch(cell.strip()):
+            raise ValueError(
+                f"{name}, line {line}: {cell!r} is text among numbers, and can be read in two "
+                "ways. Convert it to a number."
+            )
+    return True
 
 
 def _cell_text(value: Any) -> str:

@@ -30,10 +30,7 @@ class Group(NamedTuple):
     label: Any
     rows: Any
     model: Any
-
-    @property
-    def n_rows(self) -> int:
-        return len(self.rows)
+    n_rows: int
 
 
 def largest(groups: list[Group], count: int) -> list[Group]:
@@ -63,7 +60,8 @@ def with_hours(file: TableFile, names: list[str], advice: str = "") -> TableFile
     """Turn each of these columns that holds times such as 14:35 into hours."""
     for name in names:
         column = values_of(file, name)
-        if column.dtype == pl.String and column.count() and column.str.contains(_CLOCK).all():
+        is_text = column.dtype == pl.String and column.count() and not file.folder
+        if is_text and column.str.contains(_CLOCK).all():
             *parts, half = column.str.extract_groups(_CLOCK).struct.unnest()
             hours, minutes, seconds = (part.cast(pl.Float64) for part in parts)
             is_late = half.str.to_lowercase() == "p"
@@ -100,7 +98,8 @@ def complete_rows(file: TableFile, names: list[str], *others: str | None) -> pl.
     is_complete = pl.Series(np.all([values_of(file, name).is_not_null() for name in used], axis=0))
     if not is_complete.any():
         raise ValueError(f"No row of {file.path} has a value in each of {listed(used)}.")
-    if lacking := [name for name in used if values_of(file, name).null_count()]:
+    lacking = [name for name in used if values_of(file, name).null_count()]
+    if lacking and not file.folder:
         note(
             f"Left out {(~is_complete).sum():,} of {counted(len(is_complete), 'row')}, which lack "
             f"{' or '.join(map(repr, lacking))}."
@@ -113,7 +112,10 @@ def fit_groups(
 ) -> list[Group]:
     """Call ``fit`` on each group's positions among the kept rows, and name any too small."""
     if not by:
-        return [Group(None, np.arange(int(is_kept.sum())), fit(slice(None)))]
+        kept = np.arange(int(is_kept.sum()))
+        return [Group(None, kept, fit(slice(None)), file.n_rows if file.folder else len(kept))]
+    if file.folder:
+        raise ValueError("--by takes a file, not a folder. Put each group in a folder of its own.")
     labels = values_of(file, by).filter(is_kept)
     if (count := labels.n_unique()) > _MOST_GROUPS:
         raise ValueError(f"Column {by!r} has {count:,} groups; --by takes at most {_MOST_GROUPS}.")
@@ -123,7 +125,7 @@ def fit_groups(
     groups, faults = [], {}
     for label, rows in zip(in_order["label"], in_order["index"], strict=True):
         try:
-            groups.append(Group(label, rows.to_numpy(), fit(rows.to_numpy())))
+            groups.append(Group(label, rows.to_numpy(), fit(rows.to_numpy()), len(rows)))
         except ValueError as error:
             # Any other fault is in the options, and must not cost a group its place.
             if not re.search(_TOO_FEW, str(error)):

@@ -11,7 +11,8 @@ from pathlib import Path
 import clevercsv
 import polars as pl
 
-from localmethods.cli.numerals import GAPS
+from localmethods.cli.footers import height_above_footer
+from localmethods.cli.numerals import is_word
 from localmethods.text import counted
 
 _HEAD_ROWS = 30
@@ -19,8 +20,6 @@ _SNIFFED_CHARACTERS = 2000
 # The parsers want a separator even for a single column, so they get one that nobody types.
 _NO_SEPARATOR = "\x1f"
 _SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
-_NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,][-+\d.,/: eETZ]*")
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
         notes.append(
             f"{path}: took line {line_below_title} as the header and skipped what is above."
         )
-    height = _height_above_footer(cells, lines)
+    height = height_above_footer(cells, lines)
     if height < cells.height:
         notes.append(f"{path}: skipped the total or footnote from line {lines[height]} on.")
     cells, lines = cells[:height], lines[:height]
@@ -108,7 +107,14 @@ def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
 def _sniff_separator(text: str) -> str:
     end = text.find("\n", _SNIFFED_CHARACTERS)
     sample = (text if end < 0 else text[:end]).replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"])
+    # Commas abound in names, text and numbers. A mark that every line has alike is no accident.
+    lines = [line for line in sample.split("\n") if line.strip()] or [""]
+    steady = [
+        mark
+        for mark in "\t;"
+        if {line.count(mark) for line in lines} == {lines[0].count(mark) or -1}
+    ]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=steady[:1] or [",", ";", "\t", "|"])
     return "," if dialect is None else dialect.delimiter or _NO_SEPARATOR
 
 
@@ -128,10 +134,6 @@ def _head(text: str, separator: str) -> dict[int, list[str]]:
     return rows
 
 
-def _is_word(cell: str) -> bool:
-    return cell.lower() not in GAPS and not _NUMBER_OR_DATE.fullmatch(cell)
-
-
 def _header_line(head: dict[int, list[str]]) -> int:
     """Return the line of the header, which titles, export details or group names may precede."""
     # The corner cell counts even when empty: R and pandas leave row names unnamed.
@@ -139,7 +141,7 @@ def _header_line(head: dict[int, list[str]]) -> int:
     # The second widest, so that one overlong row cannot make the header look like a title.
     width = sorted(filled.values())[-2:][0]
     wide = [line for line in head if filled[line] > width / 2]
-    words = {line: sum(map(_is_word, row)) for line, row in head.items()}
+    words = {line: sum(map(is_word, row)) for line, row in head.items()}
     first = wide[0]
     # Bare numbers right under a few names are overlong rows, to be reported as such.
     if not words[first] and words.get(first - 1, 0) > 1:
@@ -147,15 +149,32 @@ def _header_line(head: dict[int, list[str]]) -> int:
     all_words = [line for line in wide if words[line] >= width]
     if not all_words:
         return first
-    stands_out = len(all_words) == 1 and all_words[0] != wide[-1]
+    above, below = (
+        [line for line in wide if side * line < side * all_words[-1]] for side in (1, -1)
+    )
+    is_apart = all_words[-1] - 1 not in head and head[all_words[-1]] != head[first]
+    if is_apart and 1 < len(below) >= len(above):
+        return all_words[-1]
+    # A row of words with data just above it is a row of gaps in some other spelling.
+    follows_data = (
+        len(above) > 1
+        and bool(below)
+        and above[-1] == all_words[0] - 1
+        and _kinds(head[above[-1]]) == _kinds(head[below[0]])
+    )
+    stands_out = len(all_words) == 1 and bool(below) and not follows_data
     set_apart = len(head[first]) < width and all_words[0] - 1 not in head
     return all_words[0] if stands_out or set_apart else first
+
+
+def _kinds(row: list[str]) -> list[tuple[bool, bool]]:
+    return [(bool(cell), is_word(cell)) for cell in row]
 
 
 def _is_one_column_of_decimals(head: dict[int, list[str]]) -> bool:
     """Tell whether the commas are inside numbers, as under a lone name they must be."""
     first, *rest = head.values()
-    return len(first) == 1 and not any(_is_word(cell) for row in rest for cell in row)
+    return len(first) == 1 and not any(is_word(cell) for row in rest for cell in row)
 
 
 def _split(
@@ -223,26 +242,3 @@ def _without_empty_rows(cells: pl.DataFrame, lines: pl.Series) -> tuple[pl.DataF
         empty = empty.filter(_blank(column.gather(empty)))
     kept = pl.repeat(True, cells.height, eager=True).scatter(empty, False)
     return cells.filter(kept), lines.filter(kept)
-
-
-def _height_above_footer(cells: pl.DataFrame, lines: pl.Series) -> int:
-    """Return the number of rows above a closing code fence, footnotes and a row of totals."""
-
-    def row(index: int) -> list[str]:
-        return [(cell or "").strip() for cell in cells.row(index)]
-
-    height = cells.height
-    for index in range(height - 1, max(height - _HEAD_ROWS, 0), -1):
-        first, *rest = row(index)
-        if any(rest) or not _is_word(first):
-            break
-        # Without an empty line above it, a lone first cell may be a row full of gaps.
-        if first == "```" or (len(rest) > 1 and lines[index] > lines[index - 1] + 1):
-            height = index
-    words = list(filter(_is_word, row(height - 1)))
-    if height > 2 and cells.width > 1 and len(words) == 1 and _TOTAL.fullmatch(words[0]):
-        # A label stands before the sums. After a number, it is a value like any other.
-        place = row(height - 1).index(words[0])
-        if not any(row(height - 1)[:place]) and words[0] not in cells[: height - 1, place]:
-            height -= 1
-    return height

@@ -26,14 +26,13 @@ class FileOptions(Protocol):
 def load(path: Path, options: FileOptions, **settings: Any) -> TableFile:
     """Read a table, and print its notes. Of two sheets, the second is for rows read `like` it."""
     sheet = options.sheet[-1 if "like" in settings else 0] if options.sheet else None
-    file = read_table(
-        path,
-        decimal=options.decimal,
-        dates=options.dates,
-        encoding=options.encoding,
-        sheet=sheet,
-        **settings,
-    )
+    settings |= {"decimal": options.decimal, "dates": options.dates}
+    if path.is_dir():
+        from localmethods.cli.folders import read_folder
+
+        file = read_folder(path, is_whole="like" in settings, **settings)
+    else:
+        file = read_table(path, encoding=options.encoding, sheet=sheet, **settings)
     for text in file.notes:
         note(text)
     return file

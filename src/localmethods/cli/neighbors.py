@@ -15,6 +15,7 @@ from localmethods.cli.options import (
     Metric,
     Output,
     Plot,
+    Scheduler,
     Sheet,
     with_request,
 )
@@ -47,6 +48,7 @@ class NeighborsRequest(NamedTuple):
     dates: Dates = None
     encoding: Encoding = None
     sheet: Sheet = None
+    scheduler: Scheduler = None
 
 
 @with_request

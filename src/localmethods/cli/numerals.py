@@ -1,5 +1,7 @@
 """Read numbers as people write them, under either decimal mark."""
 
+import re
+
 import polars as pl
 
 _MARKS = ("?", ".", "-", "--", "\u2013", "\u2014")
@@ -11,8 +13,14 @@ GAPS = frozenset((*TEXT_GAPS, "none", "nil", "missing", "nat", ".."))
 
 _GAPS = sorted(GAPS)
 _PEEK = 64
+_NUMBER_OR_DATE = re.compile(r"[-+]?[\d.,][-+\d.,/: eETZ]*")
 _UNIT = r"(\p{Sc}|%$|°[CF]?$| \p{L}[\p{L}/23]{0,7}$|(?:[kmc]m|[km]g|ml)$)"
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def is_word(cell: str) -> bool:
+    """Tell whether a trimmed cell is neither a gap, a number nor a date."""
+    return cell.lower() not in GAPS and not _NUMBER_OR_DATE.fullmatch(cell)
 
 
 def is_gap(cells: pl.Series) -> pl.Series:

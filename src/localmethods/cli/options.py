@@ -91,6 +91,10 @@ Sheet = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="The sheet of a workbook. Give it again if NEW's is another."),
 ]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="The Dask cluster on which to read a folder of Parquet files."),
+]
 Plot = Annotated[
     Path | None, Option(metavar="FILE", help="Draw a picture in this .png, .svg or .pdf file.")
 ]
@@ -117,6 +121,7 @@ class Request(NamedTuple):
     dates: Dates = None
     encoding: Encoding = None
     sheet: Sheet = None
+    scheduler: Scheduler = None
 
 
 def with_request(command: Callable[..., None]) -> Callable[..., None]:
@@ -127,7 +132,15 @@ def with_request(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**given: Any) -> None:
         request = kind._make(given.pop(name) for name in kind._fields)
-        command(request, **given)
+        if request.scheduler is None:
+            command(request, **given)
+            return
+        from localmethods.cli.folders import connected
+
+        if not request.table.is_dir():
+            raise ValueError(f"--scheduler is for a folder of Parquet files, not {request.table}.")
+        with connected(request.scheduler):
+            command(request, **given)
 
     shared = list(inspect.signature(kind).parameters.values())
     parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in [*shared[:2], *own, *shared[2:]]]

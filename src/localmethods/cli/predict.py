@@ -73,16 +73,19 @@ def _draw(model: Any, rows: Any, predictions: Any, path: Path) -> None:
 
 
 def _classes(model: Any, rows: Any) -> dict[str, Any]:
+    from localmethods.cli.trained import is_plain
+
     probabilities = model.predict_proba(rows)
     predictions = model.classes_[probabilities.argmax(axis=1)]
     # Only a close vote needs the neighbours again, for the rule on ties.
     is_close = (probabilities > probabilities.max(axis=1, keepdims=True) - 1e-6).sum(axis=1) > 1
+    is_close |= not isinstance(model.loss, str)  # Costs may favour a less likely class.
     if is_close.any():
         predictions[is_close] = model.predict(rows[is_close.nonzero()[0]])
     by_class = zip(model.classes_, probabilities.T, strict=True)
-    return {"prediction": predictions.tolist()} | {
-        f"p_{label}": column for label, column in by_class
-    }
+    labels = predictions.tolist()
+    labels = labels if is_plain(model.classes_) else list(map(str, labels))
+    return {"prediction": labels} | {f"p_{label}": column for label, column in by_class}
 
 
 def _numbers(model: Any, rows: Any, level: float) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from localmethods.cli.folds import BASELINE, Folds, Outcome
@@ -11,6 +12,7 @@ from localmethods.text import counted, figure
 
 _CLEAR = 2.0
 """In standard errors of the difference on the same rows."""
+_NEARLY_ALL = 0.9
 _MOST_LOESS_COLUMNS = 4
 
 
@@ -29,7 +31,9 @@ class Ranking(NamedTuple):
     def is_level(self, outcome: Outcome) -> bool:
         """Return whether chance could explain its gap to the first."""
         gaps = outcome.losses - self.outcomes[0].losses
-        return bool(gaps.mean() <= _CLEAR * gaps.std() / len(gaps) ** 0.5)
+        # One huge loss swells the standard error as much as the gap, so count the rows too.
+        is_clear = gaps.mean() > _CLEAR * gaps.std() / len(gaps) ** 0.5
+        return not (is_clear or np.mean(gaps > 0) > max(_NEARLY_ALL, 1 - len(gaps) / 200))
 
     def values(self) -> pl.DataFrame:
         """Return a row for each method."""
@@ -84,7 +88,7 @@ class Ranking(NamedTuple):
 
 def _scoring_remark(folds: Folds) -> str:
     """Return how the rows were held out."""
-    n_rows, n_used = folds.job.features.height, len(folds.used)
+    n_rows, n_used = folds.job.n_rows, len(folds.used)
     sample = f" of a sample of {n_used:,} rows (see --rows)" * (n_used < n_rows)
     some = f"{len(folds.held)} of " * (len(folds.held) < folds.n_folds)
     baseline = "the shares of the classes" if folds.job.has_classes else "the mean"

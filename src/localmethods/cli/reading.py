@@ -8,17 +8,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from localmethods.cli.cells import Habits, Source, type_columns
 from localmethods.cli.formats import read_layout, shown
+from localmethods.cli.layout import Layout
 from localmethods.tables.schema import listed
 
 _LISTED_COLUMNS = 20
 # In fewer rows than this, distinct or consecutive values are easily a coincidence.
 _FEWEST_ROWS_FOR_IDENTIFIER = 20
 _IDENTIFIER_NAME = re.compile(r"(?i:(.*[\W_])?id)|.*[a-z]I[Dd]")
+_MOST_GAPS_IN_IDENTIFIER = 0.1
+_SAVED_INDEX = re.compile(r"__(index_level_\d+|null_dask_index)__")
 _COUNTER_NAME = re.compile(r"(?i)index|row[\W_]?(names?|number)?|n[or]\.?|#|column_1|unnamed: 0")
 _QUANTITY_NAME = re.compile(r"(?i)[txn]|.*(time|hour|day|week|month|year|period|step|age|dose).*")
 
@@ -35,6 +39,8 @@ class TableFile:
         The line of the file on which each row starts.
     notes
         What the user should know about how the file was read.
+    folder
+        The `Folder` of which this is a sample, if it is one.
     """
 
     path: Path
@@ -42,11 +48,17 @@ class TableFile:
     lines: pl.Series
     notes: list[str]
     _habits: Habits
+    folder: Any = None
 
     @cached_property
     def values(self) -> pl.DataFrame:
         """The rows and columns of `text`, typed, with null for gaps."""
         return pl.DataFrame(list(self._habits.columns.values()))
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of the file, or of the whole folder."""
+        return int(self.folder.n_rows) if self.folder else self.text.height
 
     def column(self, name: str) -> str:
         """Return the column that the user means by `name`."""
@@ -86,11 +98,23 @@ def read_table(
         The training table's names, kinds and category spellings, which are followed. Columns that
         it lacks stay text, and columns that only it has are not added.
     """
+    layout = read_layout(Path(path), encoding, sheet)
+    return type_layout(layout, shown(Path(path)), decimal, dates, categorical, like)
+
+
+def type_layout(
+    layout: Layout,
+    path: Path,
+    decimal: str | None = None,
+    dates: str | None = None,
+    categorical: Iterable[str] = (),
+    like: Habits | None = None,
+) -> TableFile:
+    """Name and type the columns, as `read_table` says."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be '.' or ',', not {decimal!r}.")
     if dates not in (None, "dmy", "mdy"):
         raise ValueError(f"--dates must be 'dmy' or 'mdy', not {dates!r}.")
-    layout, path = read_layout(Path(path), encoding, sheet), shown(Path(path))
     names, renamings = _distinct_names(layout.header)
     if like:
         names, categorical = _adopt_names(names, list(like.columns)), ()
@@ -120,8 +144,12 @@ def identifier_columns(values: pl.DataFrame) -> list[str]:
 
 def _is_label(column: pl.Series) -> bool:
     """Tell whether every row has its own value, of a sort that measures nothing."""
-    if column.null_count() or not (column.dtype == pl.String or column.dtype.is_integer()):
+    if _SAVED_INDEX.fullmatch(column.name):
+        return True
+    is_whole = column.dtype == pl.String or column.dtype.is_integer()
+    if not is_whole or column.null_count() > _MOST_GAPS_IN_IDENTIFIER * len(column):
         return False
+    column = column.alias("").drop_nulls().alias(column.name)
     counter = _COUNTER_NAME.fullmatch(column.name)
     if column.dtype == pl.String:
         likely = bool(counter) or len(column) >= _FEWEST_ROWS_FOR_IDENTIFIER

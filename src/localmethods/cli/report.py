@@ -27,7 +27,7 @@ _CAPTIONS = {
     "losses": "The loss of each method on rows that it had not seen. Shorter is better.",
     "calibration": "Near the dashed line, probabilities mean what they say. Bars cover 90%.",
     "residuals": "The errors on unseen rows. A tilt or a bend is something that the model misses.",
-    "decision_regions": "What the model answers over the two columns that tell most.",
+    "decision_regions": "What the model answers over the two numeric columns that tell most.",
     "smooth": "The fitted curve among the rows.",
     "loo_curve": "The loss of each size of neighbourhood that was tried.",
     "feature_weights": "How much each column counts in the distance.",
@@ -63,7 +63,11 @@ def write_comparison(ranking: Ranking, path: Path) -> None:
     page = _opening(job, ranking, ranking.verdict())
     request = job.request._replace(method=Method(ranking.best.method))
     best = replace(
-        job, request=request, features=job.features[used], target=job.target.gather(used)
+        job,
+        request=request,
+        features=job.features[used],
+        target=job.target.gather(used),
+        is_sharded=False,
     )
     _figures(page, [loss_drawing(ranking), score_drawing(ranking.folds, ranking.best)])
     _closing(page, best, best.fit(), ranking, path)
@@ -132,5 +136,6 @@ def _worst_rows(folds: Folds, outcome: Outcome) -> list[list[str]]:
     lines = [["row", names[0], *header, *names[1:]]]
     for row, own in zip(rows.tolist(), cells, strict=True):
         typed = [(job.file.text.get_column(name)[row - 1] or "")[:_LONGEST_CELL] for name in names]
-        lines.append([str(row), typed[0], *own, *typed[1:]])
+        number = job.file.lines[row - 1] if job.file.folder else row
+        lines.append([str(number), typed[0], *own, *typed[1:]])
     return lines

@@ -29,7 +29,9 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
     names, k = feature_names(file, request), request.neighbors
     refuse_infinity(file, names)
     asked = read_like(request.new, file.habits(names), request) if request.new else file
-    if k > (others := file.text.height - (asked is file)):
+    if file.folder and asked is file:
+        raise ValueError("With a folder, name the rows to search for, as NEW.")
+    if k > (others := file.n_rows - (asked is file)):
         raise ValueError(f"-k {k} is more than the {counted(others, 'row')} that can be listed.")
     if asked.text.height * k * (file.text.width + 4) > _MOST_CELLS:
         raise ValueError(
@@ -38,7 +40,8 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
         )
     features = pl.DataFrame([file.values[name] for name in names])
     settings = distance_settings(request.metric, features)
-    index = ScaledIndex(features, scale, recall=request.recall, **settings)
+    X = file.folder.arguments(file, names)[0] if file.folder else features
+    index = ScaledIndex(X, scale, recall=request.recall, **settings)
     distances, rows = index.query(asked.values, k + (asked is file))
     if request.recall < 1:
         note(f"Recall measured on a sample: {index.measured_recall(rows.shape[1]):.3f}.")
@@ -56,7 +59,8 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
         "distance": pl.Series(distances.ravel()),
     }
     columns = [each.alias(free_name(name, file.text.columns)) for name, each in added.items()]
-    lines = pl.DataFrame([*columns, *(column.gather(rows.ravel()) for column in file.text)])
+    cells = file.folder.text(rows.ravel()) if file.folder else file.text[rows.ravel()]
+    lines = pl.DataFrame([*columns, *cells])
 
     def draw(ax: Any) -> None:
         from localmethods import KNNRegressor, plot
@@ -64,6 +68,10 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
         # The first row is not its own neighbour.
         weights = np.arange(features.height) >= (asked is file)
         model = KNNRegressor(k, scale=scale, **settings)
+        if file.folder:
+            raise ValueError(
+                "--plot shows the rows around a query, so it takes a file, not a folder."
+            )
         plot.neighbors(model.fit(features, 0.0 * weights, weights), asked.values[0], ax=ax)
 
     return lines, [column.name for column in columns], draw

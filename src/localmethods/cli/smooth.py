@@ -7,7 +7,16 @@ from typing import Annotated, NamedTuple
 
 from typer import Argument, Option
 
-from localmethods.cli.options import Dates, Decimal, Encoding, Output, Plot, Sheet, with_request
+from localmethods.cli.options import (
+    Dates,
+    Decimal,
+    Encoding,
+    Output,
+    Plot,
+    Scheduler,
+    Sheet,
+    with_request,
+)
 
 
 class Smoother(StrEnum):
@@ -72,6 +81,7 @@ class SmoothRequest(NamedTuple):
     dates: Dates = None
     encoding: Encoding = None
     sheet: Sheet = None
+    scheduler: Scheduler = None
 
 
 @with_request

@@ -52,7 +52,7 @@ def describe_scores(job: Job, model: Any) -> list[list[str]]:
 
 def _checks(job: Job, model: Any) -> list[list[str]]:
     """Return what theory says of the table, under the model's distance if it has tuned one."""
-    if job.features.height < _FEWEST_ROWS_TO_CHECK:
+    if job.features.height < _FEWEST_ROWS_TO_CHECK or job.is_sharded:
         return []
     if not hasattr(model, "kneighbors"):
         textbook = job.request._replace(method=Method.knn, neighbors=5)

@@ -1,5 +1,6 @@
 """The model behind `predict` and `explain`: fitted to a table, or read from a model file."""
 
+import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +53,7 @@ def save_model(job: Job, model: Any, path: Path) -> None:
         "units": list(habits.units.items()),
         "conventions": sorted(habits.conventions),
         "separator": habits.separator,
-        "dropped_rows": job.dropped,
+        "dropped_rows": job.skipped,
     }
     write_model(model, path, reading)
 
@@ -62,7 +63,7 @@ def model_and_rows(request: Request, new: Path) -> tuple[Trained, TableFile]:
     if not is_model_file(request.table):
         job = prepare(request)
         rows = read_like(new, job.habits, request)
-        return Trained(job.fit(), job.dropped), rows
+        return Trained(job.fit(), job.skipped), rows
     for name in _FOR_FITTING:
         if getattr(request, name) != request._field_defaults[name]:
             raise ValueError(f"{request.table} is already fitted, so it takes no --{name}.")
@@ -86,9 +87,17 @@ def model_and_rows(request: Request, new: Path) -> tuple[Trained, TableFile]:
     return trained, read_like(new, habits, request)
 
 
+def is_plain(labels: Any) -> bool:
+    """Return whether a file can hold these labels as they are. Others, such as bins, are text."""
+    kinds = str, int | float | np.number, bool | np.bool_, datetime.date
+    return any(all(isinstance(each, kind) for each in labels) for kind in kinds)
+
+
 def _examples(column: Column) -> pl.Series:
     """Return values of the type that the column had in the training table."""
     if isinstance(column, Category):
+        if not is_plain(column.codes):
+            column.codes = {str(level): code for level, code in column.codes.items()}
         return pl.Series(list(column.codes), strict=False)
     if isinstance(column, Time):
         is_date = column.origin.dtype.kind == "M"

@@ -32,6 +32,8 @@ class Job:
     dropped: IntArray
     """The rows of the file, counting from 0, that have no target."""
     has_classes: bool
+    is_sharded: bool = False
+    """Whether to fit the whole folder, of which the rows here are a sample."""
 
     def fit(self) -> Any:
         """Return the fitted estimator."""
@@ -43,14 +45,34 @@ class Job:
         if request.metric == "auto":
             del settings["metric"]
         model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
-        return model.fit(self.features, self.target)
+        if not self.is_sharded:
+            return model.fit(self.features, self.target)
+        target = self.target.name
+        return model.fit(
+            *self.file.folder.arguments(
+                self.file,
+                self.features.columns,
+                target,
+                kind=self.target.dtype if self.target.dtype == pl.String else None,
+            )
+        )
+
+    @property
+    def n_rows(self) -> int:
+        """The rows of the table or the folder."""
+        return self.file.n_rows if self.file.folder else self.features.height
 
     @property
     def title(self) -> str:
         """What is predicted from what."""
         kind = counted(self.target.n_unique(), "class") if self.has_classes else "a number"
-        size = f"{counted(self.features.width, 'column')} of {counted(self.features.height, 'row')}"
+        size = f"{counted(self.features.width, 'column')} of {counted(self.n_rows, 'row')}"
         return f"Predicting {self.target.name} ({kind}) from {size}"
+
+    @property
+    def skipped(self) -> IntArray:
+        """The rows that the fitted model's row numbers pass over."""
+        return self.dropped[:0] if self.is_sharded else self.dropped
 
     @property
     def habits(self) -> Habits:
@@ -74,7 +96,8 @@ def prepare(request: Request) -> Job:
     if not has_target.any():
         raise ValueError(f"Column {name!r} of {file.path} is empty: there is nothing to learn.")
     if not has_target.all():
-        note(f"Left out {target.null_count():,} of {len(target):,} rows, which have no {name!r}.")
+        some = "some" if file.folder else f"{target.null_count():,} of {len(target):,}"
+        note(f"Left out {some} rows, which have no {name!r}.")
     names = feature_names(file, request, name)
     refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
@@ -91,10 +114,15 @@ def prepare(request: Request) -> Job:
             "different numbers. Use another method, or insist with --task classify."
         )
     has_classes = _holds_classes(name, target, task)
+    typed = file.text.get_column(name).alias("").str.strip_chars()
+    if has_classes and target.dtype.is_integer() and typed.str.contains(r"^0\d").any():
+        # A code such as 007 is the name of its class.
+        file = file.with_values(typed.set(~has_target, None).alias(name))
+        target = values_of(file, name).filter(has_target)
     if has_classes and target.dtype.is_float():
         target = target.cast(pl.String)
     dropped = (~has_target).arg_true().to_numpy().astype("int64")
-    return Job(request, file, features, target.alias(name), dropped, has_classes)
+    return Job(request, file, features, target.alias(name), dropped, has_classes, bool(file.folder))
 
 
 def _task(request: Request) -> Task:

@@ -33,7 +33,7 @@ class ClassTotals(NamedTuple):
     """What a vote needs to know of all the rows."""
 
     shares: FloatArray
-    tie_order: IntArray
+    tie_order: IntArray | None
     """The classes in the order in which they win a tie that nothing else can settle."""
 
 
@@ -73,7 +73,7 @@ class ClassTarget:
         # The last resort in a tie must not depend on what the classes are called.
         first_rows = np.full(len(self.classes), len(rows), np.int32)
         np.minimum.at(first_rows, self.codes, np.arange(len(rows), dtype=np.int32))
-        ranks = np.argsort(whole.tie_order) if whole else first_rows
+        ranks = first_rows if not whole or whole.tie_order is None else np.argsort(whole.tie_order)
         self._precedence = np.lexsort(np.array([ranks, -self.prior.round(12)]))
 
     @property

@@ -1,6 +1,7 @@
 """Decisions about numbers: the local mean or linear fit, quantiles, and the least of any loss."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from localmethods.arrays import FloatArray, frozen
 from localmethods.decisions.losses import Distributions, Loss
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
+from localmethods.engine.moments import Moments
 from localmethods.engine.slopes import Design, SiteTargets, fit_slopes, workspace, write_shifts
 from localmethods.engine.votes import tally_values
 from localmethods.tables.rows import Rows
@@ -23,20 +25,28 @@ class Fitting(NamedTuple):
 class NumberTarget:
     """Columns of numbers among the training rows. Results have the targets along their last axis.
 
+    If the rows are part of a table, ``whole`` has the statistics of all its targets.
+
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_targets)
     mean : ndarray of shape (n_targets,)
     """
 
-    def __init__(self, rows: Rows, values: FloatArray) -> None:
+    def __init__(self, rows: Rows, values: FloatArray, whole: Moments | None = None) -> None:
         self.values = values = frozen(values)
         masses = rows.sum_by_site(rows.masses)
         if rows.is_merged:
             values = frozen(rows.sum_by_site(values * rows.masses[:, None]) / masses[:, None])
         self._site_masses, self._site_means = masses, values
         self.mean = np.einsum("s,st->t", masses, values) / masses.sum()
-        self._masses = rows.masses
+        self._masses, self._whole = rows.masses, whole
+        self.mean = self.mean if whole is None else whole.mean
+
+    @cached_property
+    def least(self) -> FloatArray:
+        """Each target's least value."""
+        return self.values.min(axis=0) if self._whole is None else self._whole.low
 
     def deviations(self) -> FloatArray:
         """Return each target's mean absolute deviation, or 1 for a constant."""

@@ -8,7 +8,7 @@ import numpy as np
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.votes import RELATIVE_TIE
 from localmethods.search.distances import Distance
-from localmethods.search.searcher import Searcher
+from localmethods.search.plans import Plan, build_searcher
 from localmethods.tables.observations import Distinct
 
 
@@ -41,9 +41,17 @@ class Balls:
     """
 
     def __init__(
-        self, rows: Distinct, points: FloatArray, distance: Distance, threads: int
+        self,
+        rows: Distinct,
+        points: FloatArray,
+        distance: Distance,
+        threads: int,
+        plan: Plan | None = None,
     ) -> None:
-        self.searcher, self._threads = Searcher(points, distance, "auto", threads), threads
+        self.searcher, self._threads = (
+            build_searcher(points, distance, plan or Plan(), threads),
+            threads,
+        )
         self.counts, self._masses = rows.counts, rows.masses
 
     def around(self, queries: FloatArray, k: int, spreads_copies: bool) -> Ball:

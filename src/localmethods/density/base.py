@@ -9,10 +9,14 @@ from sklearn.base import DensityMixin
 
 from localmethods.arrays import FloatArray, is_finite
 from localmethods.decisions.estimator import Estimator
+from localmethods.density.sharded import ShardedObservations
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.shards.lazy import takes_shards
+from localmethods.shards.reading import Purpose, read_shards
+from localmethods.shards.sources import Raw, is_sharded
 from localmethods.tables.frames import Table, make_frame
-from localmethods.tables.observations import Observations, read_observations
+from localmethods.tables.observations import Observations, read_observations, refuse_categories
 from localmethods.tables.schema import Schema
 from localmethods.tables.stored import describe_schema, read_schema
 
@@ -39,7 +43,8 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
         Parameters
         ----------
         X : table of shape (n_rows,) or (n_rows, n_columns)
-            An array, series, data frame or list, of numbers or times.
+            An array, series, data frame or list, of numbers or times. A Dask collection or a
+            large memory-mapped array stays where it is.
         y : ignored
         sample_weight : array-like of shape (n_rows,), optional
             Relative importance. Zero drops the row.
@@ -47,11 +52,25 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
             Whole numbers. The result is that of repeating each row so many times.
         """
         self._forget()
-        table = Table(X)
-        rows = read_observations(table, sample_weight, counts, thread_count(self.n_jobs))
+        rows: Observations
+        if is_sharded(X, self._obstacle()):
+            shards = read_shards(Raw(X, None, sample_weight, counts), Purpose(drops_gaps=True))
+            refuse_categories(shards.heading.schema)
+            rows, is_flat = (
+                ShardedObservations(shards, thread_count(self.n_jobs)),
+                shards.heading.is_flat,
+            )
+        else:
+            table = Table(X)
+            rows = read_observations(table, sample_weight, counts, thread_count(self.n_jobs))
+            is_flat = table.is_flat
         self._learn(rows)
-        self._adopt_schema(rows.schema, table.is_flat)
+        self._adopt_schema(rows.schema, is_flat)
         return self
+
+    def _obstacle(self) -> str:
+        """Return what keeps the table from staying in shards, if anything does."""
+        return ""
 
     def _adopt_schema(self, schema: Schema, is_flat: bool) -> None:
         self._schema, self._is_flat = schema, is_flat
@@ -62,8 +81,7 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def _read_columns(self, table: Record) -> Schema:
         self._adopt_schema(read_schema(table), table.get("is_flat", bool))
-        if any(column.kind == "category" for column in self._schema.columns):
-            raise table.fault("columns")
+        refuse_categories(self._schema)
         return self._schema
 
     def __sklearn_tags__(self) -> Any:
@@ -83,10 +101,12 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
             result[is_complete] = answer(cells[is_complete])
         return result
 
+    @takes_shards
     def logpdf(self, X: Any) -> FloatArray:
         """Return the log of the density at each row of X, or NaN for a row with a gap."""
         return self._answer(X, self._log_density)
 
+    @takes_shards
     def pdf(self, X: Any) -> FloatArray:
         """Return the density at each row of X, or NaN for a row with a gap."""
         logs = self.logpdf(X)
@@ -99,7 +119,7 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None) -> float:
         """Return the total log density of the complete rows of X."""
-        return float(np.nansum(self.logpdf(X)))
+        return float(np.nansum(np.asarray(self.logpdf(X))))
 
     def _uniforms(self, n_samples: Any, random_state: Any) -> FloatArray:
         """Return one number in (0, 1) to pick each sample's source, and one for each column."""

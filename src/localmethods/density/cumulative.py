@@ -23,6 +23,10 @@ _TABLE_POINTS = 257
 
 def cdf(mixture: Mixture, queries: FloatArray) -> FloatArray:
     """Return the mass at or below each query in every column. A query may be infinite."""
+    return mixture.total(_cdf, queries)
+
+
+def _cdf(mixture: Mixture, queries: FloatArray) -> FloatArray:
     margins, spread = mixture.reach(FULL_DEPTH), mixture.spread
     lows, highs = mixture.ends[0] - margins, mixture.ends[1] + margins
     maps = [fold.maps(*ends) for fold, *ends in zip(mixture.folds, lows, highs, strict=True)]

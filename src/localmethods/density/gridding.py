@@ -1,7 +1,6 @@
 """A kernel density on a regular grid: where the grid goes, and its values."""
 
 import math
-from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -109,13 +108,20 @@ def _visible(mixture: Mixture, column: int) -> tuple[float, float]:
     )
 
 
-def on_grid(
-    mixture: Mixture,
-    support: Support,
-    axes: list[FloatArray],
-    log_density: Callable[[FloatArray, float], FloatArray],
-) -> FloatArray:
-    """Return the density at every point. ``log_density`` takes cells and a floor."""
+def log_density(mixture: Mixture, support: Support, cells: FloatArray, floor: float) -> FloatArray:
+    """Return `Mixture.logpdf` in the columns' own units."""
+    if not (mixture.is_folded or support.is_transformed):
+        return mixture.logpdf(cells, floor)
+    logs, is_inside = np.full(len(cells), -np.inf), support.holds(cells)
+    if len(inside := cells[is_inside]):
+        logs[is_inside] = mixture.logpdf(support.points(inside), floor) + support.log_jacobian(
+            inside
+        )
+    return logs
+
+
+def on_grid(mixture: Mixture, support: Support, axes: list[FloatArray]) -> FloatArray:
+    """Return the density at every point."""
     shape = tuple(map(len, axes))
     rows = _grid_rows(mixture, support, axes)
     found = rows and sum_on_grid(rows, mixture.spread, axes, mixture.threads)
@@ -132,7 +138,7 @@ def on_grid(
     for start in range(0, n_wanted, _POINTS_AT_ONCE):
         places: IntArray = np.arange(start, min(start + _POINTS_AT_ONCE, n_wanted))
         places = places if unsure is None else unsure[places]
-        values.flat[places] = np.exp(log_density(cells_at(axes, places), floor))
+        values.flat[places] = np.exp(log_density(mixture, support, cells_at(axes, places), floor))
     return values
 
 

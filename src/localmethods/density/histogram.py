@@ -1,29 +1,25 @@
 """`Histogram`."""
 
-import math
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, frozen, offsets
+from localmethods.arrays import FloatArray, IntArray, frozen
 from localmethods.bandwidth.bins import RULES, edges_by_rule
 from localmethods.bandwidth.lines import Line
 from localmethods.density.base import Density
+from localmethods.density.counting import Counted, bins_of, by_bin, count_bins
 from localmethods.density.settings import by_column, is_pair, is_single, read_ends
-from localmethods.engine.counting import BLOCK, Edges, count_rows
-from localmethods.engine.lanes import aligned
 from localmethods.records import Record
-from localmethods.sums.tallies import tally
 from localmethods.tables.columns import Column
 from localmethods.tables.frames import Table
-from localmethods.tables.observations import Observations, merged, times, total_of
+from localmethods.tables.observations import Observations
 from localmethods.tables.schema import Schema, listed, warn
 
 MOST_EDGES = 10**7
 """The most bins that the user may ask for in one column."""
 
-_MOST_DENSE_BINS = 2**22
 _NO_ROWS = "No row lies within the histogram's limits or edges."
 
 
@@ -58,6 +54,8 @@ class Histogram(Density):
     (array([1., 3.]), array([0.25 , 0.375, 0.   ]))
     """
 
+    _occupied: FloatArray | None
+
     def __init__(self, bins: Any = "auto", limits: Any = None, *, n_jobs: int | None = -1) -> None:
         self.bins = bins
         self.limits = limits
@@ -87,15 +85,13 @@ class Histogram(Density):
         )
         rows = rows if is_given else rows.complete()
         self._edges = [_read_edges(rows, at, bins[at], ends) for at in range(n_columns)]
-        self._occupied: FloatArray | None = None
-        self.counts_, has_others = self._count(rows, _row_weights(rows))
+        total, has_others = self._count(rows)
         if has_others:
             if (complete := rows.complete()) is not rows:
-                self.counts_, has_others = self._count(complete, _row_weights(complete))
+                total, has_others = self._count(complete)
             if not self.counts_.any():
                 raise ValueError(_NO_ROWS)
             if has_others:
-                total = total_of(complete.counts)
                 outside = total - self.counts_.sum()
                 is_weighted = complete.weights.strides[0]
                 part = (
@@ -133,33 +129,18 @@ class Histogram(Density):
         self.counts_ = state.floats("counts", *shape, low=-1e-300)
         self._finish(schema)
 
-    def _count(self, rows: Observations, weights: FloatArray) -> tuple[FloatArray, bool]:
-        """Return the weight in each bin, and whether any row is in none."""
-        sizes = np.array([len(edges) for edges in self._edges])
-        n_bins = math.prod((sizes - 1).tolist())
-        if n_bins > _MOST_DENSE_BINS:
-            return self._count_occupied(rows, weights)
-        steps = np.array([_even_step(edges) for edges in self._edges])
-        edges = Edges(np.concatenate(self._edges), offsets(sizes), steps)
-        copies = 8 if n_bins < 2**11 else 1
-
-        def add(cells: FloatArray, weights: FloatArray, stride: int, table: FloatArray) -> None:
-            scratch = aligned(3, BLOCK)
-            scratch[:] = np.arange(BLOCK) % copies
-            count_rows(cells, weights, stride, edges, scratch, table.reshape(-1, copies))
-
-        table = tally(add, rows.cells, weights, (n_bins + 1) * copies, rows.threads)
-        totals = table.reshape(-1, copies).sum(axis=1)
-        return totals[:-1].reshape(sizes - 1), bool(totals[-1])
-
-    def _count_occupied(self, rows: Observations, weights: FloatArray) -> tuple[FloatArray, bool]:
-        bins = self._bins_of(rows.cells)
-        is_inside = (bins >= 0).all(axis=1)
-        if not is_inside.any():
-            return np.zeros(0), True
-        found = merged(bins[is_inside], weights[is_inside], np.broadcast_to(1.0, is_inside.sum()))
-        self._occupied = found.points
-        return np.array(found.counts), not is_inside.all()
+    def _count(self, rows: Observations) -> tuple[float, bool]:
+        """Fill the bins. Return the number of rows, and whether any is in none."""
+        parts: list[Counted] = rows.each(count_bins, self._edges)
+        total, mass = (sum(each.sizes[at] for each in parts) for at in (0, 1))
+        self._occupied, counts = parts[0].occupied, parts[0].counts
+        if len(parts) > 1 and self._occupied is None:
+            counts = np.sum([each.counts for each in parts], axis=0)
+        elif len(parts) > 1:
+            places, counts = (np.concatenate([each[at] for each in parts]) for at in (1, 0))
+            counts, self._occupied = by_bin(places, counts)
+        self.counts_ = counts if total == mass else counts * (total / mass)
+        return total, any(each.has_others for each in parts)
 
     @property
     def occupied_(self) -> IntArray:
@@ -168,17 +149,8 @@ class Histogram(Density):
             np.argwhere(self.counts_) if self._occupied is None else self._occupied.astype(np.intp)
         )
 
-    def _bins_of(self, cells: FloatArray) -> FloatArray:
-        """Return each cell's bin, or −1."""
-        bins = np.empty(cells.shape)
-        for column, edges in enumerate(self._edges):
-            values = cells[:, column]
-            found = np.searchsorted(edges[:-1], values, side="right") - 1
-            bins[:, column] = np.where(values <= edges[-1], found, -1)
-        return bins
-
     def _log_density(self, cells: FloatArray) -> FloatArray:
-        found = self._bins_of(cells)
+        found = bins_of(cells, self._edges)
         bins = found.astype(np.intp)
         if self._occupied is None:
             counts = self.counts_[tuple(bins.T)]
@@ -206,22 +178,6 @@ class Histogram(Density):
         return self._as_given(np.column_stack(cells))
 
 
-def _even_step(edges: FloatArray) -> float:
-    """Return the bins' width if the edges are multiples of it to the last bit, or else 0."""
-    step = (edges[-1] - edges[0]) / (len(edges) - 1)
-    is_even = (np.arange(len(edges) - 1) * step + edges[0] == edges[:-1]).all()
-    is_clear = 1e-300 < step < math.inf and step > 16 * np.spacing(abs(edges).max())
-    return float(step) if is_even and is_clear else 0.0
-
-
-def _row_weights(rows: Observations) -> FloatArray:
-    """Return what each row adds to its bin: its count, times a weight whose mean is 1."""
-    return times(
-        rows.counts,
-        times(rows.weights, total_of(rows.counts) / total_of(rows.counts, rows.weights)),
-    )
-
-
 def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> FloatArray:
     column, bins = rows.schema.columns[at], "auto" if bins is None else bins
     if not is_single(bins):
@@ -235,22 +191,25 @@ def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> Flo
             f"edges; or one of {listed(RULES)}. Got {bins!r}."
         )
     is_fixed = np.isfinite(ends[at])
-    is_chosen = np.arange(len(ends)) == at
+    is_chosen, growth, whole = np.arange(len(ends)) == at, rows.growth, rows
     if is_rule and ((rows.low < ends[:, 0]) | (rows.high > ends[:, 1])).any():
         is_inside = ((rows.cells >= ends[:, 0]) & (rows.cells <= ends[:, 1])).all(axis=1)
         rows = rows.only(np.asarray(is_inside)) if is_inside.any() else rows
+        whole = whole if growth > 1 else rows
     if is_rule or not is_fixed.any():
         rows.refuse_constant(
             "A bin width", "Give the edges, or limits and a number of bins.", is_chosen
         )
     low, high = (
-        ends[at] if is_fixed.all() else np.where(is_fixed, ends[at], [rows.low[at], rows.high[at]])
+        ends[at]
+        if is_fixed.all()
+        else np.where(is_fixed, ends[at], [whole.low[at], whole.high[at]])
     ).tolist()
     if not low < high or (is_rule and (low > rows.high[at] or high < rows.low[at])):
         raise ValueError(_NO_ROWS)
     if is_rule:
         line = Line(rows.column(at))
-        return np.unique(edges_by_rule(line, bins, low, high, tuple(is_fixed), len(ends)))
+        return np.unique(edges_by_rule(line, bins, low, high, tuple(is_fixed), len(ends), growth))
     edges = np.linspace(low, high, int(bins) + 1)
     if not (np.diff(edges) > 0).all():
         raise ValueError(

@@ -3,12 +3,13 @@
 import inspect
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
-from localmethods.arrays import FloatArray
+from localmethods.arrays import FloatArray, thinned
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.safe import ROUNDING_FLOOR, untied
 from localmethods.bandwidth.selection import select
@@ -17,9 +18,19 @@ from localmethods.density.adaptive import FORMS, NeighborReach, adapt
 from localmethods.density.base import Density
 from localmethods.density.mixture import Mixture
 from localmethods.density.settings import by_column, is_method, is_pair, is_single, read_bandwidth
-from localmethods.density.support import Support, describe_support, read_support, restore_support
+from localmethods.density.sharded import ShardedMixture, ShardedObservations, spread_over
+from localmethods.density.support import (
+    Axis,
+    Support,
+    describe_support,
+    read_support,
+    restore_support,
+)
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.shards.lazy import takes_shards
+from localmethods.shards.sources import is_mapped
+from localmethods.shards.table import PILOT_ROWS, ShardedTable
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.sums.summation import check_rtol
@@ -116,10 +127,16 @@ class KernelDensity(Density):
             )
         rows = rows.complete()
         support = read_support(rows, self.bounds, self.period, vars(self)["transform"])
-        given, rows = rows.cells, rows.moved(support.points(rows.cells))
+        source, given, rows = rows, rows.cells, rows.moved(support.points(rows.cells))
         is_chosen = is_method(self.bandwidth)
         if is_chosen:
             spread = Spread(kernel, select(rows, self.bandwidth, kernel, support.folds))
+            if source.growth > 1:
+                # For all the rows it narrows as theory says, but not onto a column's rounding.
+                factor = max(
+                    source.growth ** (-1 / (4 + len(spread.widths))), _least_scale(rows, spread)
+                )
+                spread = Spread(kernel, spread.bandwidth * factor**spread.bandwidth.ndim)
         else:
             spread = Spread(
                 kernel, read_bandwidth(self.bandwidth, rows.schema, rows.high - rows.low)
@@ -140,19 +157,26 @@ class KernelDensity(Density):
             least = _least_scale(rows, spread) if is_chosen else 0.0
             mixture = adapt(mixture, rows.distinct, self.adaptive, self.n_neighbors, least)
         mixture.ends = rows.low, rows.high
+        if isinstance(source, ShardedObservations):
+            mixture = spread_over(source.table, support, mixture)
         self._adopt(mixture, support)
+
+    def _obstacle(self) -> str:
+        return f"adaptive={self.adaptive!r}" * (self.adaptive is not None)
 
     def _adopt(self, mixture: Mixture, support: Support) -> None:
         self._mixture, self._support = mixture, support
+        self._held = [mixture.parts] if isinstance(mixture, ShardedMixture) else []
         self.bandwidth_ = mixture.spread.widths.copy()
 
     def _state(self) -> dict[str, Any]:
         mixture, balloon = self._mixture, self._mixture.balloon
+        centers, masses = mixture.stored()
         return {
             "table": self._describe_columns(),
             "axes": describe_support(self._support),
-            "centers": mixture.points,
-            "masses": mixture.masses if mixture.masses.strides[0] else None,
+            "centers": centers,
+            "masses": masses,
             "bandwidth": mixture.spread.bandwidth,
             "scales": mixture.scales,
             "balloon": balloon.described() if isinstance(balloon, NeighborReach) else None,
@@ -172,6 +196,11 @@ class KernelDensity(Density):
             thread_count(self.n_jobs),
             state.floats("scales", len(points), low=0.0) if "scales" in state else None,
         )
+        if is_mapped(points) and not self._obstacle():
+            table = ShardedTable.of_cells(self._schema, points, masses)
+            few = thinned(np.arange(len(points)), PILOT_ROWS)
+            pilot = replace(mixture, points=np.array(points[few]), masses=np.array(masses[few]))
+            mixture = spread_over(table, Support([Axis()] * n_columns), pilot)
         if "balloon" in state:
             mixture.balloon = NeighborReach.read(state.part("balloon"), mixture)
         self._adopt(mixture, support)
@@ -182,14 +211,7 @@ class KernelDensity(Density):
         return self._mixture.spread.matrix
 
     def _log_density(self, cells: FloatArray, floor: float = -math.inf) -> FloatArray:
-        support = self._support
-        if not (self._mixture.is_folded or support.is_transformed):
-            return self._mixture.logpdf(cells, floor)
-        logs, is_inside = np.full(len(cells), -np.inf), support.holds(cells)
-        if len(inside := cells[is_inside]):
-            working = self._mixture.logpdf(support.points(inside), floor)
-            logs[is_inside] = working + support.log_jacobian(inside)
-        return logs
+        return gridding.log_density(self._mixture, self._support, cells, floor)
 
     def _proper(self, method: str) -> Mixture:
         self._check_fitted()
@@ -200,6 +222,7 @@ class KernelDensity(Density):
             )
         return self._mixture
 
+    @takes_shards
     def cdf(self, X: Any) -> FloatArray:
         """Return the mass at or below each row of X in every column.
 
@@ -250,7 +273,7 @@ class KernelDensity(Density):
         """
         self._check_fitted()
         axes = gridding.lay_out(self._mixture, self._support, self._schema, size, limits)
-        values = gridding.on_grid(self._mixture, self._support, axes, self._log_density)
+        values = self._mixture.total(gridding.on_grid, self._support, axes)
         shown = [
             column.between(cells) for column, cells in zip(self._schema.columns, axes, strict=True)
         ]

@@ -12,6 +12,7 @@ from localmethods.density.base import Density
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record, unless_ones
 from localmethods.search.naming import check_metric, fit_distance
+from localmethods.search.plans import read_plan
 from localmethods.tables.frames import Table
 from localmethods.tables.observations import Observations, total_of
 from localmethods.tables.schema import listed, warn
@@ -36,6 +37,8 @@ class KNNDensity(Density):
     scale : {"auto", "standard", "robust", "range"} or None, default="auto"
         Shapes the ball; the density stays in the data's units. "auto" is None, as in the textbook,
         if k is named, and otherwise "standard".
+    index : str or dict, default="auto"
+        As for `KNNClassifier`.
     metric_params : dict, optional
         As for `NeighborIndex`. A "haversine" density is per unit of the sphere's area.
     n_jobs : int, default=-1
@@ -56,14 +59,19 @@ class KNNDensity(Density):
         metric: str = "euclidean",
         *,
         scale: str | None = "auto",
+        index: Any = "auto",
         metric_params: Mapping[str, Any] | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.scale = scale
+        self.index = index
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+
+    def _obstacle(self) -> str:
+        return "KNNDensity"
 
     def _learn(self, rows: Observations) -> None:
         if self.metric not in METRICS:
@@ -88,7 +96,7 @@ class KNNDensity(Density):
         if self.metric == "mahalanobis" and self._distance.log_volume(np.ones(1))[0] == math.inf:
             raise ValueError("The covariance is singular, so a Mahalanobis ball has no end.")
         points = self._distance.embed(table.cells)
-        self._balls = Balls(distinct, points, self._distance, rows.threads)
+        self._balls = Balls(distinct, points, self._distance, rows.threads, read_plan(self.index))
 
     def _state(self) -> dict[str, Any]:
         points, counts, weights, _ = self._distinct

@@ -77,6 +77,14 @@ class Mixture:
             return self._sums
         return KernelSums(self.points, self.masses, self.spread, self.threads, None, self.scales)
 
+    def total(self, function: Callable[..., FloatArray], *arguments: Any) -> FloatArray:
+        """Return a function of the density that is linear in it, and so can be taken in parts."""
+        return function(self, *arguments)
+
+    def stored(self) -> tuple[Any, Any]:
+        """Return the points and masses for a model file, with None for equal masses."""
+        return self.points, self.masses if self.masses.strides[0] else None
+
     def logpdf(self, queries: FloatArray, floor: float = -math.inf) -> FloatArray:
         """Return the log density within the folds. Below ``floor`` it may err as much as there."""
         stretch = np.ones((1, 1)) if self.balloon is None else self.balloon(queries)[:, None]

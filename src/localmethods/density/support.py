@@ -173,11 +173,13 @@ def _read_axis(rows: Observations, at: int, bounds: Any, period: Any, transform:
 
 
 def _outside(rows: Observations, at: int, axis: Axis) -> ValueError:
-    column, values = rows.schema.columns[at], rows.cells[:, at]
+    column, is_sample = rows.schema.columns[at], rows.growth > 1
+    values = np.array([rows.low[at], rows.high[at]]) if is_sample else rows.cells[:, at]
     is_outside = ~axis.holds(values)
     ends = ", ".join("None" if math.isinf(end) else shown(end, column) for end in axis[:2])
+    count = "" if is_sample else f"{is_outside.sum():,} of {len(values):,} "
     found = (
-        f"Column {column.name!r} has {is_outside.sum():,} of {len(values):,} rows, such as "
+        f"Column {column.name!r} has {count}rows, such as "
         f"{shown(values[is_outside.argmax()], column)},"
     )
     if axis.transform:

@@ -197,3 +197,17 @@ def paired_gaps(columns: Any, points: FloatArray, queries: FloatArray, gaps: Flo
     """Write the gaps between each point and the query in the same position."""
     for pair in range(len(points)):
         write_gaps(columns, points[pair], queries[pair], gaps[pair])
+
+
+@compiled
+def distances_to_boxes(
+    metric: Any, boxes: FloatArray, queries: FloatArray, corner: FloatArray, out: FloatArray
+) -> None:
+    """Write each query's surrogate to the nearest point of each box, given as (2, n_columns)."""
+    for at, query in enumerate(queries):
+        for box in range(len(boxes)):
+            for column in range(len(corner)):
+                corner[column] = min(
+                    max(query[column], boxes[box, 0, column]), boxes[box, 1, column]
+                )
+            out[at, box] = metric.measure(Row(corner), query)

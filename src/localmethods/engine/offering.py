@@ -61,3 +61,11 @@ def offer_buckets(
                 if seen[row] <= query:
                     seen[row] = query + 1
                     offer_row(meeting, metric, rule, query, row)
+
+
+@compiled
+def offer_all(meeting: Meeting, metric: Any, rule: Any) -> None:
+    """Offer every row to each query."""
+    for query in range(len(meeting.queries)):
+        for row in range(len(meeting.points)):
+            offer_row(meeting, metric, rule, query, row)

@@ -118,9 +118,10 @@ def nearest(n_queries: int, k: int) -> Nearest:
 
 @record
 class Apart(NamedTuple):
-    """Keep the nearest rows that are not the query's own point."""
+    """Keep the nearest rows beyond each query's floor, which leaves out its own point."""
 
     kept: Nearest
+    floors: FloatArray
 
     def reach(self, query: int) -> float:
         return self.kept.reach(query)
@@ -129,7 +130,7 @@ class Apart(NamedTuple):
         return self.kept.k
 
     def take(self, query: int, row: int, distance: float) -> None:
-        if distance > 0:
+        if distance > self.floors[query]:
             self.kept.take(query, row, distance)
 
     def take_hits(self, query: int, hits: Hits) -> None:
@@ -216,6 +217,14 @@ def offer_pairs(rule: Any, first: int, rows: IntArray, distances: FloatArray) ->
         for at in range(distances.shape[1]):
             if distances[line, at] <= rule.reach(first + line):
                 rule.take(first + line, rows[line, at], distances[line, at])
+
+
+@compiled
+def offer_each(rule: Any, queries: IntArray, rows: IntArray, distances: FloatArray) -> None:
+    """Apply a rule to rows whose distances are known, each for its own query."""
+    for at, query in enumerate(queries):
+        if distances[at] <= rule.reach(query):
+            rule.take(query, rows[at], distances[at])
 
 
 @compiled

@@ -21,6 +21,9 @@ Reporter = Callable[[str, int, int], None]
 reporter: ContextVar[Reporter | None] = ContextVar("reporter", default=None)
 """Hears the label of a job, how much of it is done, and its size."""
 
+thread_limit: ContextVar[int] = ContextVar("thread_limit", default=2**31)
+"""Overrides ``n_jobs`` where something else has already spread the work over the cores."""
+
 _SHORTEST = 0.0005
 _LONGEST = 0.03
 """Seconds for a chunk: long enough to repay taking the GIL, short enough to answer Ctrl-C."""
@@ -77,7 +80,7 @@ def run_chunks(
         if size:
             work(slice(0, size))
         return
-    threads = min(threads, -(-size // smallest))
+    threads = min(threads, thread_limit.get(), -(-size // smallest))
     lock = threading.Lock()
     taken = 0
 

@@ -14,10 +14,12 @@ from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import tie_slack
 from localmethods.neighbors.checks import Locality, locality
 from localmethods.neighbors.finding import Answer, Window
-from localmethods.neighbors.fitting import CHOICE_ROWS, SelfTuning
+from localmethods.neighbors.fitting import CHOICE_ROWS
 from localmethods.neighbors.listing import nearest_rows
+from localmethods.neighbors.sharding import Sharding
 from localmethods.neighbors.tuning import affordable_rows, choose
 from localmethods.search.index import check_k
+from localmethods.shards.lazy import takes_shards
 from localmethods.tables.rows import Sample
 from localmethods.tables.schema import warn
 
@@ -27,7 +29,7 @@ _CALIBRATION_ROWS = 10_000
 _RARE_GAPS = 0.05
 
 
-class LocalEstimator(SelfTuning):
+class LocalEstimator(Sharding):
     """The answers that do not depend on the kind of target."""
 
     @abstractmethod
@@ -61,13 +63,27 @@ class LocalEstimator(SelfTuning):
             )
         return [each[:, 0] for each in answers]
 
-    def _need_every_row(self) -> None:
-        """Raise if the rows that were kept cannot stand for new ones."""
+    @abstractmethod
+    def _loo_scores(self) -> Any:
+        """Return `loo_scores_`."""
+
+    @property
+    def loo_scores_(self) -> Any:
+        """Leave-one-out scores, each beside that of ignoring every column.
+
+        They are the accuracy and log loss, or the root mean square and mean absolute error.
+        """
+        self._check_fitted()
+        if self._excerpts is not None:
+            self._calibrate()
+        return self._once("scores", self._loo_scores)
 
     @property
     def recall_(self) -> float:
         """The measured share of a usual neighbourhood that the index finds: 1 if it is exact."""
         self._check_fitted()
+        if self._excerpts is not None:
+            return self._excerpts.searcher.recall(self._reach()[0] + 1)
         return self._finder.searcher.recall(min(self._typical_k() + 1, self._rows.n_sites))
 
     def _calibration_rows(self) -> Sample:
@@ -118,12 +134,14 @@ class LocalEstimator(SelfTuning):
 
     def _locality(self, k: int | None) -> Locality:
         self._check_fitted()
+        self._need_one_place()
         others = self._rows.total - 1
         check_k(
             k := int(min(self._typical_k(), others or 1)) if k is None else k, others, "n_neighbors"
         )
         return locality(self._finder, k, self._threads)
 
+    @takes_shards
     def typicality(self, X: Any) -> FloatArray:
         """Return the share of training rows whose own neighbourhood is at least as wide.
 
@@ -140,6 +158,7 @@ class LocalEstimator(SelfTuning):
         widths += self._finder.distance.skipped(self._rows.table, cells)
         return self._once("widths", own_widths).share_at_least(widths - tie_slack(widths, rounding))
 
+    @takes_shards
     def explain(self, X: Any) -> Any:
         """Return a frame with a line for each neighbour that votes on each query, nearest first.
 
@@ -161,6 +180,7 @@ class LocalEstimator(SelfTuning):
             lists[: len(cells)], lists[0][:0], self._rows, self._finder.distance, asked, library
         )
 
+    @takes_shards
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:

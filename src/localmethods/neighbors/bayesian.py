@@ -19,6 +19,7 @@ from localmethods.neighbors.sampling import effective_size, run_chains
 from localmethods.records import Record
 from localmethods.search.index import check_k
 from localmethods.search.naming import MetricLike
+from localmethods.shards.lazy import takes_shards
 from localmethods.tables.arranging import Training
 from localmethods.tables.schema import warn
 from localmethods.tables.stored import describe_rows
@@ -236,6 +237,14 @@ class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
         )
 
     @property
+    def recall_(self) -> float:
+        """The measured share of the most probable k neighbours that the index finds."""
+        self._check_fitted()
+        return self._finder.searcher.recall(
+            min(int(self.posterior_k_.argmax()) + 2, self._rows.n_sites)
+        )
+
+    @property
     def loo_scores_(self) -> dict[str, Any]:
         """Accuracy and log loss with each row left out of its own vote, beside the prior's."""
 
@@ -246,15 +255,18 @@ class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
 
         return self._once("scores", score)
 
+    @takes_shards
     def predict_proba(self, X: Any) -> FloatArray:
         """Return each class's posterior predictive probability, shape (n_queries, n_classes)."""
         return self._probabilities(self._encode(X))
 
+    @takes_shards
     def predict(self, X: Any) -> AnyArray:
         """Return the class of least expected loss."""
         probabilities = self.predict_proba(X).T
         return np.asarray(self.classes_[self._target.best(probabilities)])
 
+    @takes_shards
     def credible_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return central bounds on each class's probability, shape (n_queries, n_classes, 2).
 

@@ -83,8 +83,14 @@ def locality(finder: Finder, k: int, threads: int) -> Locality:
     points = distance.embed(rows.table.cells[sites]).astype(np.float64)
     pairs = Searcher(points, distance.restricted(sites), "auto", 1).everything(points)
     usual = np.median(pairs[~np.eye(len(pairs), dtype=bool)])
+    # The range of k + 1 rows falls short of the box that they are drawn from.
+    edge = (
+        min(float(np.average(spans, weights=factors[columns])) * (k + 2) / k, 1.0)
+        if spans
+        else math.nan
+    )
     return Locality(
         k,
         float(np.median(widths) / usual) if usual else 0.0,
-        float(np.average(spans, weights=factors[columns])) if spans else math.nan,
+        edge,
     )

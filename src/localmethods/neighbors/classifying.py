@@ -15,6 +15,7 @@ from localmethods.neighbors.checks import NearestError, nearest_error
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.tuning import Trial, check_open_value, open_values
+from localmethods.shards.lazy import takes_shards
 from localmethods.tables.arranging import Training
 from localmethods.tables.rows import Sample
 from localmethods.tables.targets import Targets
@@ -143,17 +144,19 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             labels = [each.astype(object) for each in labels]
         return labels[0] if len(labels) == 1 else np.column_stack(labels)
 
+    @takes_shards
     def predict(self, X: Any) -> AnyArray:
         """Return the class of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
         return self._predict(self._encode(X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows for which every target is predicted right."""
-        predictions = self.predict(X).astype(object).reshape(-1, len(self._targets))
+        predictions = np.asarray(self.predict(X)).astype(object).reshape(-1, len(self._targets))
         columns = Targets(y, len(predictions), None).labels()
         truth = np.column_stack([classes.astype(object)[codes] for classes, codes in columns])
         return float(np.average((predictions == truth).all(axis=1), weights=sample_weight))
 
+    @takes_shards
     def predict_proba(self, X: Any) -> Any:
         """Return each class's probability, shape (n_queries, n_classes), in ``classes_`` order."""
         return self._per_target(self._probabilities(self._encode(X))[0])
@@ -169,6 +172,11 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
         *probabilities, widths = self._collect(cells, answer, own_rows, self._width)
         return probabilities, widths
 
+    def _tied(self, cells: FloatArray) -> IntArray:
+        """Return the queries for which the votes leave the class open."""
+        pairs = zip(self._targets, self._probabilities(cells)[0], strict=True)
+        return np.flatnonzero(np.any([t.cheapest(p.T).sum(axis=0) > 1 for t, p in pairs], axis=0))
+
     def _loo_probabilities(self) -> tuple[list[FloatArray], FloatArray]:
         return self._on_calibration_rows("probabilities", self._probabilities)
 
@@ -183,6 +191,7 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             distributions.append(self._scores(_strangeness(truth, widths, usual_width)))
         return usual_width, distributions
 
+    @takes_shards
     def predict_set(self, X: Any, level: float = 0.9) -> Any:
         """Return which classes are in each query's set, shape (n_queries, n_classes).
 
@@ -203,9 +212,7 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
             warn_too_few(scores.size, level, "every class is in every set")
         return self._per_target(sets)
 
-    @property
-    def loo_scores_(self) -> Any:
-        """Leave-one-out accuracy and log loss, each beside that of ignoring every column."""
+    def _loo_scores(self) -> Any:
         sample = self._calibration_rows()
         probabilities, _ = self._loo_probabilities()
         decisions = self._on_calibration_rows("decisions", self._predict)

@@ -21,6 +21,7 @@ from localmethods.neighbors.tuning import (
     tuning_rows,
 )
 from localmethods.records import Record
+from localmethods.shards.sources import Raw
 from localmethods.tables.arranging import Training
 from localmethods.tables.copies import has_copies
 from localmethods.tables.rows import Sample
@@ -72,6 +73,7 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         ----------
         X : table of shape (n_rows, n_columns)
             An array, data frame or list, of numbers, categories, truth values and dates, with gaps.
+            A Dask collection or a large memory-mapped array stays where it is.
         y : array-like of shape (n_rows,) or (n_rows, n_targets)
         sample_weight : array-like of shape (n_rows,), optional
             Relative importance: it multiplies a row's vote, and zero drops the row.
@@ -79,16 +81,24 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
             Whole numbers. The result is that of repeating each row so many times.
         """
         self._forget()
+        self._need_target(y)
+        self._fit(Raw(X, y, sample_weight, counts))
+        self._adopt_columns(self._training.heading.schema)
+        return self
+
+    def _fit(self, given: Raw) -> None:
+        self._open_window()
+        self._take(self._read(*given))
+        self._learn()
+        self._reduce()
+
+    def _learn(self) -> None:
         window = self._open_window()
-        self._take(training := self._read(X, y, sample_weight, counts))
         if not self._is_tuned:
             window = window._replace(sizes=self._given_sizes(self._rows.total))
-        self._has_copies = has_copies(training.rows, training.targets)
+        self._has_copies = has_copies(self._rows, self._training.targets)
         spaces = self._spaces(self._lesson if self._is_tuned else None, window.seed)
         self._settle(self._tune(spaces, self._own_window(window)))
-        self._reduce()
-        self._adopt_columns(training.heading.schema)
-        return self
 
     def _take(self, training: Training, whole: Whole | None = None) -> None:
         self._training, self._whole = training, whole
@@ -149,7 +159,7 @@ class SelfTuning(Indexed, metaclass=ABCMeta):
         if len(window.sizes):
             most = min(CHOICE_ROWS, _CHOICE_CELLS // len(window.sizes))
         else:
-            most = tuning_rows(self._rows)
+            most = tuning_rows(self._rows.total)
             window = window._replace(
                 sizes=auto_ks(self._rows, window.drops_copies), by_radius=False
             )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
-from localmethods.decisions.calibration import Scores, warn_too_few
+from localmethods.decisions.calibration import Scores, check_level, warn_too_few
 from localmethods.decisions.numbers import NumberTarget
 from localmethods.neighbors.finding import Finder, Window
 from localmethods.search.plans import Plan
@@ -13,6 +13,11 @@ from localmethods.tables.rows import Sample
 
 _OVERALL_PART = 0.05
 """How much of the overall error is added to the local one, so that no scale is 0."""
+
+
+def wide_k(level: float) -> int:
+    """Return enough neighbours to show the central range of their targets at this level."""
+    return round(10 / (1 - check_level(level)))
 
 
 class ErrorModel:

@@ -13,16 +13,13 @@ from localmethods.neighbors.geometry import is_auto
 from localmethods.neighbors.learned import Whole
 from localmethods.neighbors.reducing import CONDENSERS, Reduction, read_steps
 from localmethods.neighbors.regressing import Regressing
+from localmethods.neighbors.sharding import NoScoresError
 from localmethods.neighbors.tuning import auto_ks
 from localmethods.search.index import check_k
 from localmethods.search.naming import MetricLike
 from localmethods.tables.arranging import Training
 from localmethods.tables.items import ItemSchema
 from localmethods.tables.rows import Sample
-
-
-class NoScoresError(ValueError, AttributeError):
-    """Raised by methods and by attributes alike, which ``hasattr`` must then find absent."""
 
 
 class _ByCount(LocalEstimator):
@@ -173,6 +170,7 @@ class KNNClassifier(_ByCount, Classifying):
         )
 
     def _need_every_row(self) -> None:
+        super()._need_every_row()
         if self._steps:
             raise NoScoresError(
                 "Leave-one-out scores, typicality and sets need the rows that prototypes drop. "

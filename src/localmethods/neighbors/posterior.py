@@ -13,6 +13,7 @@ from localmethods.records import Record
 _BETA_SCALE = 300.0
 _FIRST_POINTS = 1024
 _POINTS = 256
+_STEEP_POINTS = 32
 _NEGLIGIBLE = 25.0
 """In the log of the density, below its peak."""
 _GAUSS_POINTS = (0.03, 3), (0.1, 6), (np.inf, 16)
@@ -40,7 +41,9 @@ class Atoms(NamedTuple):
 
 def _log_prior(prior: Any, values: Any, name: str) -> FloatArray:
     """Return the log of a frozen SciPy distribution, or of a function, at these values."""
-    method = getattr(prior, "logpmf", None) or getattr(prior, "logpdf", None)
+    method = getattr(prior, "logpdf", None) or getattr(prior, "logpmf", None)
+    if name == "k_prior" and hasattr(prior, "logpmf") and (prior.logpmf(values) > -np.inf).any():
+        method = prior.logpmf  # SciPy's newer distributions have both.
     if not (method or callable(prior)):
         raise ValueError(f"{name} must be a SciPy distribution or a function; got {prior!r}.")
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
@@ -57,7 +60,7 @@ def log_k_prior(prior: Any, most: int) -> FloatArray:
     """Return the log prior of each k from 1. A sequence has k = 1 first, and 0 past its end."""
     if prior is None:
         return np.zeros(most)
-    if isinstance(prior, list | tuple | np.ndarray):
+    if hasattr(prior, "__len__") and not isinstance(prior, str):
         prior = np.append(np.asarray(prior, np.float64), np.zeros(most)).take
         return _log_prior(prior, np.arange(most), "k_prior")
     return _log_prior(prior, np.arange(1, most + 1), "k_prior")
@@ -80,7 +83,7 @@ class Posterior:
         low, high = self._ends = np.log1p(np.clip(support, 0, MOST_BETA))
         u = low + (np.arange(_FIRST_POINTS) + 0.5) * (high - low) / _FIRST_POINTS
         with serial_blas():
-            logs = likelihood.table(u) + self._log_u_prior(u)
+            logs = likelihood.table(u) + self._log_u_prior(u) + self._poles(u[None])
         if logs.max() == -np.inf or low == high:
             raise ValueError(f"beta_prior has no mass that can be found from 0 to {MOST_BETA:g}.")
         peaks = logs.max(axis=1) + self._k_logs
@@ -116,7 +119,20 @@ class Posterior:
         low = np.maximum(np.where(matters, self._u, np.inf).min(axis=1) - steps, self._ends[0])
         high = np.minimum(np.where(matters, self._u, 0.0).max(axis=1) + steps, self._ends[1])
         self._u = low[:, None] + np.outer(high - low, (np.arange(_POINTS) + 0.5) / _POINTS)
-        self._logs = self.log_density(self.places[:, None], self._u)
+        self._logs = self.log_density(self.places[:, None], self._u) + self._poles(self._u)
+
+    def _poles(self, u: FloatArray) -> FloatArray:
+        """Return what to add at even midpoints, where a prior may be too steep for their rule."""
+        extra = np.zeros(u.shape)
+        if hasattr(self._beta_prior, "cdf"):
+            near, steps = u[:, :_STEEP_POINTS], u[:, 1:2] - u[:, :1]
+            edges = np.column_stack([near - steps / 2, near[:, -1:] + steps / 2])
+            below = self._beta_prior.cdf(np.expm1(np.where(edges > 1e-9 * steps, edges, 0.0)))
+            low, high = below[:, :-1], below[:, 1:]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                logs = np.log((high - low) / steps) - self._log_u_prior(near)
+            extra[:, :_STEEP_POINTS] = np.where(np.isfinite(logs) & (high - low > 1e-9), logs, 0.0)
+        return extra
 
     def atoms(self) -> Atoms:
         """Return, for each k, Gauss's rule for its own posterior of u (Golub and Welsch 1969)."""

@@ -16,8 +16,9 @@ from localmethods.neighbors.answering import LocalEstimator
 from localmethods.neighbors.column_weights import Lesson
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
-from localmethods.neighbors.intervals import ErrorModel
+from localmethods.neighbors.intervals import ErrorModel, wide_k
 from localmethods.neighbors.tuning import Trial, check_open_value, choose, open_values
+from localmethods.shards.lazy import takes_shards
 from localmethods.tables.arranging import Training
 from localmethods.tables.rows import Sample
 
@@ -41,7 +42,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
             raise ValueError(f"degree must be 'auto', 0 or 1; got {self.degree!r}.")
         check_open_value("ridge", self.ridge, least=0.0)
         self._loss = read_loss(self.loss, self.quantile)
-        self._target = NumberTarget(training.rows, training.targets)
+        self._target = NumberTarget(training.rows, training.targets, *totals or ())
 
     def _lesson(self) -> Lesson:
         return Lesson(self._target.values, None, None, self._has_copies)
@@ -81,7 +82,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         if self.degree == 1 and not can_slope:
             raise ValueError(
                 "degree=1 needs a dense table and a distance that goes column by column, which "
-                "precomputed and tangent distances do not."
+                "sparse rows, and precomputed and tangent distances, do not have."
             )
         constant: list[dict[str, Any]] = [] if self.degree == 1 else [{"degree": 0}]
         if not (self.degree == 1 or (is_auto(self.degree) and self._is_tuned and can_slope)):
@@ -148,10 +149,12 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
 
         return self._shaped(self._collect(cells, answer, own_rows, self._width(self._fitting))[0])
 
+    @takes_shards
     def predict(self, X: Any) -> FloatArray:
         """Return the value of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
         return self._predict(self._encode(X))
 
+    @takes_shards
     def predict_quantiles(self, X: Any, q: Any) -> FloatArray:
         """Return quantiles of the neighbours' targets, shape (n_queries, len(q)).
 
@@ -174,6 +177,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
     def _loo_fits(self) -> list[FloatArray]:
         return self._on_calibration_rows("fits", self._fits)
 
+    @takes_shards
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return bounds that hold the target with probability ``level``, shape (n_queries, 2).
 
@@ -200,8 +204,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
                 np.maximum(upper[unlike], high),
             )
         if np.isfinite(errors).all():
-            least = self._once("least", lambda: self._target.values.min(axis=0))
-            lower = np.where(least < 0, lower, np.maximum(lower, 0.0))
+            lower = np.where(self._target.least < 0, lower, np.maximum(lower, 0.0))
         if self.loss != "pinball":
             lower, upper = np.minimum(lower, fits), np.maximum(upper, fits)
         return self._shaped(np.stack([lower, upper], axis=2))
@@ -210,7 +213,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         """Return the central range of many neighbours' targets, shape (2, n_queries, n_targets)."""
         tails = np.array([1 - level, 1 + level]) / 2
         window = Window(
-            np.array([min(max(self._typical_k(), 10 / (1 - level)), self._rows.total)]).round()
+            np.array([min(max(self._typical_k(), wide_k(level)), self._rows.total)], float)
         )
 
         def answer(hoods: Neighborhoods) -> tuple[FloatArray]:
@@ -219,9 +222,7 @@ class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
         (ranges,) = self._finder.collect(cells, window, answer, self._threads)
         return np.moveaxis(ranges[:, 0], 2, 0)
 
-    @property
-    def loo_scores_(self) -> Any:
-        """Leave-one-out root mean square and mean absolute error, each beside that of the mean."""
+    def _loo_scores(self) -> Any:
         sample = self._calibration_rows()
         fits, mean = self._loo_fits()[0], self._target.mean
         truth = self._target.values[sample.rows]

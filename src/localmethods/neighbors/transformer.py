@@ -15,6 +15,7 @@ from localmethods.records import Record
 from localmethods.search.index import ScaledIndex, check_k
 from localmethods.search.naming import MetricLike
 from localmethods.search.plans import read_plan
+from localmethods.shards.lazy import takes_shards
 from localmethods.tables.training import SCALES
 
 
@@ -93,12 +94,20 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Es
         self.n_samples_fit_ = self._n_features_out = len(index)
         self._adopt_columns(index.schema)
 
+    @property
+    def recall_(self) -> float:
+        """The measured share of the neighbours that the index finds: 1 if it is exact."""
+        self._check_fitted()
+        k = min(self.n_neighbors + 1, self.n_samples_fit_)
+        return self._index.measured_recall(k) if self.radius is None else 1.0
+
     def _state(self) -> dict[str, Any]:
         return self._index._saved()[1]
 
     def _restore(self, state: Record) -> None:
         self._adopt(ScaledIndex._loaded(self._index_settings(), state, self.scale))
 
+    @takes_shards
     def transform(self, X: Any) -> Any:
         """Return a CSR matrix of shape (n_queries, n_samples_fit_), each line nearest first.
 

@@ -57,9 +57,9 @@ def open_values(
     return tried if is_tuned else [textbook]
 
 
-def tuning_rows(rows: Rows) -> int:
+def tuning_rows(total: float) -> int:
     """Return how many rows to tune on. More than these would change the choice very little."""
-    return int(np.clip(rows.total / 10, 1500, 5000))
+    return int(np.clip(total / 10, 1500, 5000))
 
 
 def choose(finder: Finder, window: Window, sample: Sample, trial: Trial, threads: int) -> Choice:

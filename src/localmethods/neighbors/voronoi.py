@@ -1,13 +1,14 @@
 """Finds the sites whose Voronoi cells touch another class's. Only those shape the 1-NN rule."""
 
 import numpy as np
-from scipy.spatial import Delaunay
+from scipy.spatial import Delaunay, KDTree
 
-from localmethods.arrays import BoolArray, FloatArray, IntArray
+from localmethods.arrays import BoolArray, FloatArray, IntArray, thinned
 from localmethods.engine.threads import serial_blas
 
 MOST_SITES = {2: 2_000_000, 3: 500_000, 4: 100_000, 5: 15_000, 6: 3000, 7: 600, 8: 200}
 """By dimension. The cells' corners grow about sixfold with each."""
+_FINEST = 1e-6
 
 
 def bordering(points: FloatArray, codes: IntArray) -> BoolArray:
@@ -24,6 +25,13 @@ def bordering(points: FloatArray, codes: IntArray) -> BoolArray:
             f"{rank} columns are too many for Voronoi condensing of {len(points):,} distinct rows. "
             f"The most rows for so many columns are {limits}. Use 'fcnn' or 'hart'."
         )
+    if points.shape[1] > 1:
+        gap = np.median(KDTree(centered).query(thinned(centered, 1000), 2)[0][:, 1])
+        if gap < _FINEST * np.ptp(centered, axis=0).max():
+            raise ValueError(
+                "Voronoi cells cannot be found when neighbours are a million times nearer than the "
+                "table is wide. Scale the columns or drop the outlier, or use 'fcnn' or 'hart'."
+            )
     flat, is_kept = left[:, :rank] * (sizes[:rank] / sizes[0]), codes < 0
     if rank <= 1:
         order = np.argsort(left[:, 0])

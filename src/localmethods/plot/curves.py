@@ -49,8 +49,14 @@ def smooth(
     blocks = [each._training.block() for each in models.values()]
     xs = [block.cells[:, 0] + shift for block, shift in zip(blocks, shifts, strict=True)]
     x, y = np.concatenate(xs), np.concatenate([block.targets[:, 0] for block in blocks])
-    x_ends = style.window(x, 0.02) if limits is None else np.array([column.cell(e) for e in limits])
-    y_ends = style.window(y[~style.beyond(x, x_ends)])
+    x_ends = (
+        style.joint_window(xs, 0.02)
+        if limits is None
+        else np.array([column.cell(e) for e in limits])
+    )
+    y_ends = style.joint_window(
+        b.targets[~style.beyond(own, x_ends), 0] for b, own in zip(blocks, xs, strict=True)
+    )
     entries: list[tuple[Any, Any]] = []
     has_prediction = len(models) == 1 if prediction is None else prediction
     for place, (name, each) in enumerate(models.items()):
@@ -81,7 +87,9 @@ def smooth(
         if has_prediction:
             bounds = each.predict_interval(queries, level).reshape(-1, 2)
             lines = ax.plot(places, bounds, color=color, lw=0.8, ls="--", zorder=3)
-            entries += [(lines[0], f"{100 * level:g}% band for new rows")] * (name is None)
+            entries += [(lines[0], f"{100 * level:g}% band for new rows")] * (
+                name is None and bool(np.isfinite(bounds).any())
+            )
         if name is not None:
             entries.append((Line2D([], [], color=color, marker=style.marker(place), ms=4), name))
     style.fit_axis(ax, "x", column, x_ends)

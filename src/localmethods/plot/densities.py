@@ -66,7 +66,8 @@ class _Line:
         self._models, self._at = models, at
         axis = first._support.axes[at] if isinstance(first, KernelDensity) else Axis()
         self.is_log = axis.transform == "log" and axis.low == self.column.zero == 0
-        values = np.concatenate([self.rows(model) for model in models])
+        groups = [self.rows(model) for model in models]
+        values = np.concatenate(groups)
         if limits is not None:
             self.ends = np.array([self.column.cell(end) for end in limits])
         elif axis.is_periodic and len(models) == 1:
@@ -76,14 +77,16 @@ class _Line:
         elif axis.is_periodic:
             self.ends = np.array([axis.low, axis.high])
         else:
-            self.ends = self._window(np.log(values) if self.is_log else values, axis)
+            self.ends = self._window(
+                [np.log(each) if self.is_log else each for each in groups], axis
+            )
         if axis.is_periodic:
             values = (values - self.ends[0]) % (axis.high - axis.low) + self.ends[0]
         self.hidden = float(style.beyond(values, self.ends).mean())
         self._period = axis.high - axis.low if axis.is_periodic else None
 
-    def _window(self, values: FloatArray, axis: Axis) -> FloatArray:
-        ends = style.window(values, 0.0)
+    def _window(self, groups: list[FloatArray], axis: Axis) -> FloatArray:
+        ends = style.joint_window(groups, 0.0)
         if axis.transform is None or self.is_log:
             pad = 3 * max(getattr(m, "bandwidth_", np.zeros(2))[self._at] for m in self._models)
         else:

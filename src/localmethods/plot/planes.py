@@ -50,6 +50,18 @@ def plane_columns(model: Any) -> list[int]:
     return list(usable[np.argsort(steps, kind="stable")])
 
 
+def _unlike(cells: FloatArray, usable: list[int]) -> list[int]:
+    """Return the first column, and the next that is not nearly a copy of it."""
+    sample = thinned(cells, 2000)[:, usable].astype(np.float64)
+    scores = (
+        np.nan_to_num((sample - np.nanmean(sample, axis=0)) / (np.nanstd(sample, axis=0) + 1e-300))
+        if len(usable) > 2
+        else sample[:, :0]
+    )
+    others = np.flatnonzero(np.abs(scores.T @ scores[:, :1]).ravel()[1:] < 0.95 * len(scores))
+    return [usable[0], usable[1 + others[0]]] if len(others) else usable[:2]
+
+
 class _Plane:
     """Two columns of a model's training rows, on a pair of axes."""
 
@@ -60,7 +72,11 @@ class _Plane:
         self.heading, self.block = model._training.heading, model._training.block()
         self.schema: Schema = self.heading.schema
         usable = plane_columns(model)
-        self.at = usable[:2] if columns is None else self.schema.positions(columns, "columns")
+        self.at = (
+            _unlike(self.block.cells, usable)
+            if columns is None
+            else self.schema.positions(columns, "columns")
+        )
         if len(self.at) != 2 or len(set(self.at) & set(usable)) != 2:
             raise ValueError("This picture needs two columns of numbers or dates that vary.")
         if self.block.targets.shape[1] > 1:
@@ -68,7 +84,9 @@ class _Plane:
         self.columns = [self.schema.columns[at] for at in self.at]
         self.points = self.block.cells[:, self.at].astype(np.float64)
         self.targets = self.block.targets[:, 0]
-        self.ends = np.array([style.window(each) for each in self.points.T])
+        codes = np.unique(self.targets)[: 50 if self.heading.classes else 0]
+        groups = [self.points[self.targets == code] for code in codes] or [self.points]
+        self.ends = np.array([style.joint_window(each[:, at] for each in groups) for at in (0, 1)])
         self.norm = Normalize(*style.window(1.0 * self.targets, 0.0))
         self.ax = style.axes_for(ax)
 
@@ -139,6 +157,10 @@ class _Plane:
         return ax
 
 
+def _class_target(model: Any) -> Any:
+    return model._target if hasattr(model, "_target") else model._targets[0]
+
+
 def _quietly(ask: Any, cells: FloatArray) -> FloatArray:
     """Ask about a grid, whose corners may well have no row in reach."""
     with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -156,7 +178,7 @@ def decision_regions(
     """Draw what a predictor answers over two columns, under its training rows.
 
     For a classifier the class colours are blended by their probabilities, and a line marks each
-    change of the likeliest class. A regressor's surface fades away from the rows. Any other columns
+    change of the predicted class. A regressor's surface fades away from the rows. Any other columns
     are left unknown, or for a smoother, which needs them, at their medians.
 
     Parameters
@@ -184,8 +206,10 @@ def decision_regions(
     if plane.heading.classes:
         shares = _quietly(model.predict_proba, cells).reshape(size, size, -1)
         plane.ax.pcolormesh(x, y, _washed(shares), **mesh)
-        for code in np.unique(shares.argmax(axis=2))[:-1]:
-            lead = shares[..., code] - np.delete(shares, code, axis=2).max(axis=2)
+        costs = _class_target(model).costs
+        gains = shares if costs is None else -shares @ costs
+        for code in np.unique(gains.argmax(axis=2))[:-1]:
+            lead = gains[..., code] - np.delete(gains, code, axis=2).max(axis=2)
             plane.ax.contour(x, y, lead, [1e-9], colors="#444444", linewidths=0.7, zorder=1)
     else:
         values = _quietly(model.predict, cells).reshape(size, size)
@@ -231,7 +255,7 @@ def voronoi(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None)
     whole = None if X is None else plane.schema.encode(X, "the model").astype(np.float64)
     if whole is not None:
         plane.ends = np.array([style.window(each) for each in whole.T])
-    target = model._target if hasattr(model, "_target") else model._targets[0]
+    target = _class_target(model)
     codes = target.codes[target.leading_rows(rows)]
     colors = _washed(np.eye(len(target.classes))[codes])
     outlines = _cell_outlines(rows.originals, plane, factors)
@@ -273,6 +297,8 @@ def neighbors(model: Any, query: Any, columns: Any = None, *, ax: Axes | None = 
     """
     if not hasattr(model, "kneighbors"):
         raise TypeError(f"This picture takes a kNN or radius model; got a {type(model).__name__}.")
+    model._check_fitted()
+    model._need_one_place()
     plane = _Plane(model, columns, ax)
     cells = plane.schema.encode(query, "the model").astype(np.float64)
     if len(cells) != 1:

@@ -1,6 +1,6 @@
 """What all pictures share: colours, plain text, legends, and axes that outliers cannot stretch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ GREY = "#707070"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_POINTS = 3000
 
+_FEWEST_IN_GROUP = 7
 _LONGEST_TEXT = 40
 _MOST_ENTRIES = 14
 _LEGEND_WIDTH = 62
@@ -124,12 +125,33 @@ def window(values: FloatArray, margin: float = 0.05) -> FloatArray:
     known = np.sort(thinned(values[np.isfinite(values)], 10**6))
     if not len(known):
         return np.array([0.0, 1.0])
-    outer = max(len(known) // 20, int(len(known) > 7))
+    outer = max(len(known) // 20, int(len(known) > _FEWEST_IN_GROUP))
     low, high = known[outer], known[-1 - outer]
     room = 1.5 * (high - low) or np.inf
     low, high = known[(known >= low - room) & (known <= high + room)][[0, -1]]
     pad = (high - low) * margin if high > low else max(abs(low) * 1e-6, 0.5)
     return np.array([low - pad, high + pad], np.float64)
+
+
+def joint_window(groups: Iterable[FloatArray], margin: float = 0.05) -> FloatArray:
+    """Return a window that shows every group, however small or far from the others."""
+    groups = [each for each in groups if np.isfinite(each).any()]
+    whole = window(np.concatenate(groups or [np.empty(0)]), margin)
+    ends = np.array(
+        [
+            whole,
+            *(
+                window(each, 0.0)
+                for each in groups
+                if len(each) > _FEWEST_IN_GROUP and np.ptp(each) != 0
+            ),
+        ]
+    )
+    low, high = ends[:, 0].min(), ends[:, 1].max()
+    ends = np.array([low, high]) + margin * (high - low) * np.array(
+        [-1.0 * (low < whole[0]), high > whole[1]]
+    )
+    return np.asarray(ends)
 
 
 def beyond(values: FloatArray, ends: FloatArray) -> AnyArray:
@@ -172,7 +194,15 @@ def plain_ticks(ax: Axes, which: Any) -> None:
 def log_ticks(axis: Axis) -> None:
     """Write the ticks of a logarithmic axis as plain numbers."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high / low < 2000 else (1,)))
+    axis.set_major_locator(
+        LogLocator(
+            subs=(1, 2, 5)
+            if high / low < 30 or high < 300 < 3e3 * low
+            else (1, 3)
+            if high / low < 1000
+            else (1,)
+        )
+    )
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.7g}"))
     axis.set_minor_formatter(NullFormatter())
 

@@ -1,6 +1,7 @@
 """Search that may miss neighbours, tuned against exact answers to miss no more than was asked."""
 
 import math
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,9 @@ from localmethods.search.searcher import BATCH_ENTRIES, LONG_LIST, Searcher
 
 _TRIAL_ROWS = 1000
 _MOST_TRIAL_ENTRIES = 2**17
+_CLUMP_ROWS = 48
+_JUMP = 1.7
+"""In squared distance, from the last of a row's near copies to the next row."""
 _GROWTH = 1.25
 _SHORTFALL = 0.005
 _ERRORS = 2.0
@@ -41,7 +45,7 @@ class ApproximateSearcher(Searcher):
     """Only `nearest` is approximate, and its distances are true ones.
 
     Each k is tuned when it is first asked for. The trial's queries are training rows that did not
-    shape the index, each without itself or its copies, so they are as hard as new ones.
+    shape the index, each without itself or its near copies, so they are as hard as new ones.
     """
 
     def __init__(
@@ -55,20 +59,22 @@ class ApproximateSearcher(Searcher):
         )
         cells = Cells(points, distance.filter_factors, threads, self._trial_rows)
         self._serve(points, distance, method, cells)
+        self._asked, self._threads = recall, threads
         self._prober: Prober = cells
         if method == "lsh":
             self._prober = Hashing(points, cells.projection, threads)
         elif method == "graph":
-            self._prober = Graph(points, distance, cells.projection, self._trial_rows, threads)
-        self._asked, self._threads = recall, threads
+            self._prober = Graph(points, distance, cells.projection, self._unseen_rows(), threads)
         self._tunings: dict[int, _Tuning] = {}
 
     def recall(self, k: int) -> float:
         return self._tuned(k).recall
 
-    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
+    def all_nearest(
+        self, queries: FloatArray, k: int, threads: int, reach: FloatArray | None = None
+    ) -> tuple[FloatArray, IntArray]:
         self._tuned(k)  # Or each thread would do it.
-        return super().all_nearest(queries, k, threads)
+        return super().all_nearest(queries, k, threads, reach)
 
     def _listed(self, queries: FloatArray, k: int, checks_order: bool) -> rules.Nearest:
         effort = self._tuned(k).effort
@@ -79,16 +85,18 @@ class ApproximateSearcher(Searcher):
         step = max(1, 4 * BATCH_ENTRIES // effort)
         for start in range(0, len(served), step):
             some = served[start : start + step]
-            found = self._probed(queries[some], k, effort, is_trial=False)
+            found = self._probed(queries[some], k, effort)
             rule.distances[some], rule.rows[some] = found.distances, found.rows
         if len(short := np.flatnonzero(rule.distances[:, k - 1] == np.inf)):
             exact = super()._listed(queries[short], k, False)
             rule.distances[short], rule.rows[short] = exact.distances, exact.rows
         return rule
 
-    def _probed(self, queries: FloatArray, k: int, effort: int, is_trial: bool) -> rules.Nearest:
+    def _probed(
+        self, queries: FloatArray, k: int, effort: int, floors: FloatArray | None = None
+    ) -> rules.Nearest:
         found = rules.nearest(len(queries), k)
-        rule = rules.Apart(found) if is_trial else found
+        rule = found if floors is None else rules.Apart(found, floors)
         if effort:
             self._prober.probe(self.distance.metric_for(queries), rule, frozen(queries), effort)
         else:
@@ -100,25 +108,50 @@ class ApproximateSearcher(Searcher):
             self._tunings[k] = self._tune(k)
         return self._tunings[k]
 
-    def _tried(self, queries: FloatArray, k: int, effort: int) -> FloatArray:
+    def _tried(self, queries: FloatArray, floors: FloatArray, k: int, effort: int) -> FloatArray:
         distances = np.empty((len(queries), k))
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances[positions] = self._probed(batch, k, effort, True).distances[:, :k]
+            distances[positions] = self._probed(batch, k, effort, floors[positions]).distances[
+                :, :k
+            ]
 
         self.for_each_batch(queries, answer, max(k, effort // 4), self._threads, "Tuning")
         return distances
 
+    @cached_property
+    def _floors(self) -> FloatArray:
+        """How far each trial row's near copies reach.
+
+        Repeated measures of one subject find each other at once, which says nothing of a new one.
+        """
+        queries = self._points[self._trial_rows]
+        near = self._tried(queries, np.zeros(len(queries)), _CLUMP_ROWS, 0)
+        is_jump = (near[:, 1:] > _JUMP * near[:, :-1]) & (near[:, 1:] < np.inf)
+        return np.asarray(np.where(is_jump, near[:, :-1] * (1 + _JUMP) / 2, 0.0).max(axis=1))
+
+    def _unseen_rows(self) -> IntArray:
+        """Return the trial rows and their near copies, and thin the trial if those are many."""
+        clumps: list[IntArray] = []
+        queries = self._points[self._trial_rows].astype(np.float64)
+        for _, found in self.within(queries, self.distance.finish(self._floors)):
+            clumps += np.split(found.rows, found.starts[1:-1])
+        room = max(self.n_rows // 10, 3 * _TRIAL_ROWS) / max(sum(map(len, clumps)), 1)
+        kept = thinned(np.arange(len(clumps)), max(int(len(clumps) * room), _TRIAL_ROWS // 4))
+        self._trial_rows, self._floors = self._trial_rows[kept], self._floors[kept]
+        return np.concatenate([self._trial_rows, *(clumps[at] for at in kept)])
+
     def _tune(self, k: int) -> _Tuning:
         """Raise the effort until the recall is enough, trying again only the queries that fail."""
-        queries = self._points[thinned(self._trial_rows, max(_MOST_TRIAL_ENTRIES // k, 100))]
-        if len(queries) < 2 or k > LONG_LIST:
+        some = thinned(np.arange(len(self._trial_rows)), max(_MOST_TRIAL_ENTRIES // k, 100))
+        if len(some) < 2 or k > LONG_LIST:
             return _Tuning(0, 1.0)
-        limits = self._tried(queries, k, 0)[:, -1:] * (1 + REORDERING)
+        queries, floors = self._points[self._trial_rows[some]], self._floors[some]
+        limits = self._tried(queries, floors, k, 0)[:, -1:] * (1 + REORDERING)
         shares, effort = np.zeros(len(queries)), k if isinstance(self._prober, Graph) else 1
         while effort <= self._prober.most_effort:
             failing = np.flatnonzero(shares < 1)
-            found = self._tried(queries[failing], k, effort)
+            found = self._tried(queries[failing], floors[failing], k, effort)
             shares[failing] = np.mean((found <= limits[failing]) & (found < np.inf), axis=1)
             # The added square keeps a small trial with no miss from seeming certain.
             error = math.sqrt(shares.var() / len(shares) + 1 / len(shares) ** 2)

@@ -6,12 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray
+from localmethods.arrays import AnyArray, FloatArray, IntArray, thinned
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.search.distances import Distance
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
 from localmethods.search.plans import Plan, build_searcher
+from localmethods.search.sharded import UNSHARDED_METRICS, ShardedSearcher
+from localmethods.shards.lazy import takes_shards
+from localmethods.shards.reading import Purpose, read_shards
+from localmethods.shards.sources import Raw, is_mapped, is_sharded
+from localmethods.shards.table import ShardedTable
 from localmethods.tables.items import is_sparse, learn_rows, read_table
+from localmethods.tables.ranking import Ranking
 from localmethods.tables.schema import Schema
 from localmethods.tables.stored import describe_cells, read_cells
 from localmethods.tables.training import TrainingTable
@@ -29,7 +36,8 @@ class NeighborIndex:
     Parameters
     ----------
     X : table of shape (n_rows, n_columns)
-        Or a sparse matrix; or for a function, a list of any objects, such as strings.
+        Or a sparse matrix; or for a function, a list of any objects, such as strings. A Dask
+        collection or a large memory-mapped array stays where it is, and is not copied.
     metric : str or callable, default="euclidean"
         "euclidean", "manhattan", "chebyshev", "minkowski", "mahalanobis", "cosine", "hamming",
         "haversine", "gower", "tangent", "precomputed", or a function of two rows.
@@ -84,26 +92,44 @@ class NeighborIndex:
         self._params = {
             name: value for name, value in locals().items() if name not in ("self", "X")
         }
-        check_metric(metric, metric_params, table := read_table(X, callable(metric)))
-        self._build(*learn_rows(table, categorical))
+        if is_sharded(X, f"metric={metric!r}" * (metric in UNSHARDED_METRICS)):
+            check_metric(metric, metric_params, None)
+            self._spread_over(read_shards(Raw(X), Purpose(categorical)))
+        else:
+            check_metric(metric, metric_params, table := read_table(X, callable(metric)))
+            self._build(*learn_rows(table, categorical))
+
+    def _fit_distance(self, table: TrainingTable) -> tuple[Distance, Plan, int]:
+        params, self._schema, self.n_jobs = self._params, table.schema, self._params["n_jobs"]
+        plan = Plan._make(params[name] for name in Plan._fields).checked()
+        weights = table.schema.per_column(params["feature_weights"])
+        distance = fit_distance(
+            table, params["metric"], params["metric_params"], weights, self._scale
+        )
+        return distance, plan, thread_count(self.n_jobs)
 
     def _build(self, schema: Schema, cells: FloatArray) -> None:
-        params, self._schema, self.n_jobs = self._params, schema, self._params["n_jobs"]
-        plan = Plan._make(params[name] for name in Plan._fields).checked()
-        training = TrainingTable(schema, cells, np.broadcast_to(1.0, len(cells)))
-        weights = schema.per_column(params["feature_weights"])
-        distance = fit_distance(
-            training, params["metric"], params["metric_params"], weights, self._scale
-        )
+        table = TrainingTable(schema, cells, np.broadcast_to(1.0, len(cells)))
+        distance, plan, threads = self._fit_distance(table)
         points = distance.embed(cells)
         self._cells = None if points is cells else cells.copy()
-        self._searcher = build_searcher(
-            points, distance, plan, thread_count(self.n_jobs), points is cells
-        )
+        self._searcher: Any = build_searcher(points, distance, plan, threads, points is cells)
         self.method_ = self._searcher.method
 
+    def _spread_over(self, table: ShardedTable) -> None:
+        few = table.take(thinned(np.arange(min(len(table), table.starts[1])), 9))
+        whole = table.summary(self._scale, self._params["metric"])
+        settings = self._fit_distance(
+            TrainingTable(table.heading.schema, few.cells, few.counts, whole)
+        )
+        self._searcher = ShardedSearcher(table, Ranking(), *settings)
+        self.method_, self._held = self._searcher.method, [table.blocks, self._searcher.shards]
+
     def _saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        cells = self._searcher.points() if self._cells is None else self._cells
+        if isinstance(self._searcher, ShardedSearcher):
+            cells = self._searcher.table.streamed().cells
+        else:
+            cells = self._searcher.points() if self._cells is None else self._cells
         return self._params, {"table": describe_cells(self._schema, cells)}
 
     @classmethod
@@ -111,11 +137,15 @@ class NeighborIndex:
         index = cls.__new__(cls)
         index._params, index._scale = params, scale
         check_metric(params["metric"], params["metric_params"], None)
-        index._build(*read_cells(state.part("table")))
+        schema, cells = read_cells(state.part("table"))
+        if is_mapped(cells) and params["metric"] not in UNSHARDED_METRICS:
+            index._spread_over(ShardedTable.of_cells(schema, cells))
+        else:
+            index._build(schema, cells)
         return index
 
     def __len__(self) -> int:
-        return self._searcher.n_rows
+        return int(self._searcher.n_rows)
 
     def __repr__(self) -> str:
         return f"<NeighborIndex of {len(self):,} rows, by {self.method_}>"
@@ -126,7 +156,7 @@ class NeighborIndex:
         It is 1 for an exact search, and NaN under ``epsilon`` or a shortlist, which measure none.
         """
         check_k(k, len(self), "k")
-        return self._searcher.recall(int(k))
+        return float(self._searcher.recall(int(k)))
 
     @property
     def recall_(self) -> float:
@@ -134,8 +164,9 @@ class NeighborIndex:
         return self.measured_recall(min(10, len(self)))
 
     def _points(self, Q: Any) -> FloatArray:
-        return self._searcher.distance.embed(self._schema.encode(Q, "NeighborIndex"))
+        return np.asarray(self._searcher.distance.embed(self._schema.encode(Q, "NeighborIndex")))
 
+    @takes_shards
     def query(self, Q: Any, k: int = 1) -> tuple[FloatArray, IntArray]:
         """Return the distances and row numbers of each query's k nearest rows, nearest first.
 
@@ -144,8 +175,10 @@ class NeighborIndex:
         check_k(k, len(self), "k")
         queries = self._points(Q)
         check_result_size(len(queries), k)
-        return self._searcher.all_nearest(queries, int(k), thread_count(self.n_jobs))
+        distances, rows = self._searcher.all_nearest(queries, int(k), thread_count(self.n_jobs))
+        return distances, rows
 
+    @takes_shards
     def query_radius(self, Q: Any, r: float | FloatArray) -> tuple[AnyArray, AnyArray]:
         """Return the distances and row numbers of the rows at most ``r`` from each query.
 
@@ -220,7 +253,7 @@ def pairwise_distances(
     """
     is_opaque = callable(metric) or metric in ("precomputed", "tangent") or is_sparse(X)
     index = NeighborIndex(
-        X,
+        np.array(X) if is_mapped(X) or is_sharded(X, "pairwise_distances") else X,
         metric,
         "scan" if is_opaque else "kd_tree",
         metric_params=metric_params,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, thinned
+from localmethods.arrays import FloatArray, IntArray, row_hashes, thinned
 
 _FEWEST_QUERIES = 4096
 
@@ -12,7 +12,7 @@ _FEWEST_QUERIES = 4096
 def distinct_rows(rows: FloatArray) -> tuple[IntArray, IntArray]:
     """Return some rows' positions, and for every row which of those it equals, bit for bit."""
     bits = rows.view(f"u{rows.itemsize}")
-    order = np.argsort(_hashes(bits))
+    order = np.argsort(row_hashes(rows))
     is_first = np.ones(len(rows), bool)
     in_order = bits.take(order, axis=0).view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]
     is_first[1:] = in_order[1:] != in_order[:-1]
@@ -31,10 +31,5 @@ def repeats_often(rows: FloatArray) -> bool:
         return False
     # If each row has one twin, a sample of 4√n rows holds 8 pairs of twins.
     sample = thinned(rows, 4 * math.isqrt(len(rows)))
-    hashes = np.sort(_hashes(sample.view(f"u{rows.itemsize}")))
+    hashes = np.sort(row_hashes(sample))
     return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) >= 6)
-
-
-def _hashes(bits: AnyArray) -> AnyArray:
-    multipliers = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    return (bits ^ (bits >> 29)) @ multipliers  # type: ignore[no-any-return]

@@ -18,6 +18,7 @@ from localmethods.search.kd_tree import KDTree
 from localmethods.search.repeats import distinct_rows, repeats_often
 from localmethods.search.scan import Scan
 from localmethods.search.supplied import Opaque
+from localmethods.search.sweep import Sweep
 
 BATCH_ENTRIES = 2**18
 """About the most neighbours, or cells of queries, that one thread holds at a time."""
@@ -50,7 +51,7 @@ class Searcher:
     ----------
     points : ndarray of shape (n_rows, n_columns)
     distance : Distance
-    method : {"auto", "kd_tree", "scan", "cover_tree"}
+    method : {"auto", "kd_tree", "scan", "cover_tree", "sweep"}
     threads : int
     is_borrowed : bool
         Whether the points are the user's own array, which may change later.
@@ -78,6 +79,8 @@ class Searcher:
             index = CoverTree(points, distance, epsilon)
         elif isinstance(distance, Opaque):
             index = distance.own_index(points, threads)
+        elif method == "sweep":
+            index = Sweep(points)
         elif is_filtered:
             assert distance.filter_factors is not None
             index = Scan(points, distance.filter_factors, threads)
@@ -160,21 +163,41 @@ class Searcher:
         run_chunks(locate, len(queries), threads, block, block)
         return sorting(homes)
 
-    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
-        """Return `nearest` for any number of queries."""
+    def all_nearest(
+        self, queries: FloatArray, k: int, threads: int, reach: FloatArray | None = None
+    ) -> tuple[FloatArray, IntArray]:
+        """Return `nearest` for any number of queries.
+
+        With a ``reach`` for each, entries beyond it may mean nothing, and equal distances come out
+        equal whatever the index.
+        """
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         has_repeats = repeats_often(queries)
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
+            if reach is not None and k <= LONG_LIST and self.recall(k) == 1:
+                distances[positions], rows[positions] = self._capped(batch, k, reach[positions])
+                return
             if not has_repeats:
                 distances[positions], rows[positions] = self.nearest(batch, k)
                 return
             distinct, copies = distinct_rows(batch)
-            gaps, found = self.nearest(batch[distinct], k)
-            distances[positions], rows[positions] = gaps[copies], found[copies]
+            gaps, sites = self.nearest(batch[distinct], k)
+            distances[positions], rows[positions] = gaps[copies], sites[copies]
 
         self.for_each_batch(queries, answer, max(k, 128), threads)
         return distances, rows
+
+    def _capped(
+        self, queries: FloatArray, k: int, reach: FloatArray
+    ) -> tuple[FloatArray, IntArray]:
+        rule = rules.nearest(len(queries), k)
+        rule.distances[:] = self.distance.surrogate(reach[:, None]) * (1 + 1e-9)
+        self._search(rule, queries)
+        rows = rule.rows[:, :k]
+        return np.where(
+            rows < self.n_rows, self.distance.finish(rule.distances[:, :k]), np.inf
+        ), rows
 
     def nearest(
         self, queries: FloatArray, k: int, settles_ties: bool = True
@@ -189,10 +212,7 @@ class Searcher:
         else:
             rule = self._listed(queries, k, settles_ties and isinstance(self._index, Scan))
             distances, rows = self.distance.finish(rule.distances)[:, :k], rule.rows[:, :k]
-        if not distances[:, -1].max() < np.inf:
-            raise ValueError(
-                "A distance is too large for a float. Rescale the data, or drop the outlier."
-            )
+        refuse_overflow(distances)
         return distances, rows
 
     def _listed(self, queries: FloatArray, k: int, checks_order: bool) -> rules.Nearest:
@@ -263,8 +283,16 @@ class Searcher:
             if not (is_inside := distances <= radii[part].take(owners)).all():
                 np.minimum.at(beyond, owners[~is_inside], distances[~is_inside])
                 owners, rows, distances = owners[is_inside], rows[is_inside], distances[is_inside]
-            yield part, _sorted_matches(owners, rows, distances, beyond)
+            yield part, sorted_matches(owners, rows, distances, beyond)
             start = part.stop
+
+
+def refuse_overflow(distances: FloatArray) -> None:
+    """Raise unless every sorted list is finite."""
+    if not distances[:, -1].max(initial=0.0) < np.inf:
+        raise ValueError(
+            "A distance is too large for a float. Rescale the data, or drop the outlier."
+        )
 
 
 def _check_method(method: str, distance: Distance) -> None:
@@ -281,7 +309,7 @@ def _check_method(method: str, distance: Distance) -> None:
         )
 
 
-def _sorted_matches(
+def sorted_matches(
     owners: IntArray, rows: IntArray, distances: FloatArray, beyond: FloatArray
 ) -> Matches:
     """Sort by query and coarse distance with NumPy's vector sort, then finish the job."""

@@ -14,9 +14,14 @@ from localmethods.decisions.estimator import Estimator
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.shards.lazy import takes_shards
+from localmethods.shards.reading import Purpose, read_shards
+from localmethods.shards.sources import Raw, is_mapped, is_sharded
+from localmethods.shards.table import ShardedTable
 from localmethods.smoothing.bands import Bands, Residuals
 from localmethods.smoothing.listing import Listing
 from localmethods.smoothing.remoteness import Remoteness
+from localmethods.smoothing.sharded import ShardedSites
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
 from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
@@ -73,11 +78,28 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """
         self._forget()
         self._need_target(y)
-        extras = sample_weight, counts, getattr(self, "categorical", None)
-        self._learn(arrange(*read_block(Table(X), y, *extras, has_classes=False, drops_gaps=True)))
+        categorical = getattr(self, "categorical", None)
+        if is_sharded(X, self._obstacle()):
+            purpose = Purpose(categorical, has_target=True, drops_gaps=True)
+            self._learn_from_shards(read_shards(Raw(X, y, sample_weight, counts), purpose))
+        else:
+            extras = sample_weight, counts, categorical
+            self._learn(
+                arrange(*read_block(Table(X), y, *extras, has_classes=False, drops_gaps=True))
+            )
         return self
 
-    def _learn(self, training: Training, state: Record | None = None) -> None:
+    def _obstacle(self) -> str:
+        """Return what keeps the table from staying in shards, if anything does."""
+        return type(self).__name__
+
+    def _learn_from_shards(self, table: ShardedTable, state: Record | None = None) -> None:
+        self._learn(arrange(table.heading, table.pilot(has_extremes=True)), state, table)
+
+    def _learn(
+        self, training: Training, state: Record | None = None, table: ShardedTable | None = None
+    ) -> None:
+        self._table = table
         self._training, self._threads = training, thread_count(self.n_jobs)
         self._rows, self._targets = rows, targets = training.rows, training.targets
         is_label = self._label_columns(rows.table.schema)
@@ -87,18 +109,35 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         sites = merge_rows(
             rows, self._columns, self._n_numbers, self._standardized(), self._has_copies
         )
+        if table and not (table.is_small and self._has_copies):
+            scaling, growth = (
+                np.array([self._center, self._spread]),
+                table.totals.columns.total / rows.total,
+            )
+            sites = ShardedSites(sites, table, self._columns, scaling, growth)
         self._curve = self._fit_curve(sites, state)
+        self._held = (
+            [table.blocks, sites.sums.parts]
+            if table and isinstance(sites, ShardedSites) and sites.sums
+            else []
+        )
         self._adopt_columns(rows.table.schema)
 
     def _state(self) -> dict[str, Any]:
-        table = describe_rows(self._training.heading, self._training.block())
+        table = describe_rows(
+            self._training.heading,
+            self._table.streamed() if self._table else self._training.block(),
+        )
         return {"table": table, "has_copies": self._has_copies} | self._smoothness()
 
     def _restore(self, state: Record) -> None:
         heading, block = read_rows(state.part("table"), has_classes=False)
-        if np.isnan(block.cells).any():
+        if np.isnan(block.cells.min()):
             raise state.fault("table/cells")
-        self._learn(arrange(heading, block), state)
+        if is_mapped(block.cells) and not self._obstacle():
+            self._learn_from_shards(ShardedTable.of_mapped(heading, block), state)
+        else:
+            self._learn(arrange(heading, block), state)
 
     def _standardized(self, rows: Any = slice(None)) -> FloatArray:
         scores: FloatArray = self._targets[rows] - self._center
@@ -167,6 +206,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
             return self._restored(self._curve.values(points))
         return self._listing().summarize(points, self._targets, self._loss.minimize)
 
+    @takes_shards
     def predict(self, X: Any) -> FloatArray:
         """Return the curve at each row of X, or NaN for a row with a gap."""
         return self._shaped(self._answer(X, self._predict))
@@ -175,6 +215,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         if self._loss is not None:
             raise ValueError(f"{method} is for the mean curve, so it needs loss='squared'.")
 
+    @takes_shards
     def derivative(self, X: Any, order: int = 1) -> FloatArray:
         """Return the curve's derivative, shape (n_queries,); for times it is per second.
 
@@ -200,7 +241,9 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
             curve = self._plain_curve()
             is_quick = curve.sites.points.shape[1] == 1
             return curve.degrees_of_freedom(
-                curve.sites if is_quick else curve.sites.sample(_TRACE_SITES)
+                curve.sites
+                if is_quick and curve.sites.growth == 1
+                else curve.sites.sample(_TRACE_SITES)
             )
 
         return self._once("df", trace)
@@ -266,6 +309,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
             "remoteness", lambda: Remoteness(self._rows, self._columns, self._curve, self._threads)
         )
 
+    @takes_shards
     def confidence_interval(self, X: Any, level: float = 0.95) -> FloatArray:
         """Return bounds that hold the true curve at each query with probability ``level``.
 
@@ -277,6 +321,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         bounds = self._answer(X, lambda points: self._bands().confidence(points, level))
         return self._shaped(self._restored(bounds))
 
+    @takes_shards
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return bounds that hold a new row's target with probability ``level``, shape (n, 2).
 
@@ -287,6 +332,11 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         return self._shaped(self._restored(bounds))
 
     def _listing(self) -> Listing:
+        if self._table:
+            raise ValueError(
+                "That lists every row in reach of a query, and this table is in shards. Use "
+                "predict_interval, or fit a sample in memory."
+            )
         return Listing(self._rows, self._curve)
 
     def _deviations(self) -> FloatArray:
@@ -294,6 +344,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         errors, inflation = self._left_out(np.arange(len(self._rows)))
         return np.asarray(errors / np.sqrt(inflation)[:, None] * self._spread)
 
+    @takes_shards
     def predict_quantiles(self, X: Any, q: Any) -> FloatArray:
         """Return the target's quantiles near each query, shape (n_queries, len(q)).
 
@@ -316,6 +367,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         quantiles = self._answer(X, answer)
         return self._shaped(quantiles if levels.ndim else quantiles[..., 0])
 
+    @takes_shards
     def typicality(self, X: Any) -> FloatArray:
         """Return the share of training rows whose nearest rows are at least as far off.
 
@@ -324,6 +376,7 @@ class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[mi
         """
         return self._answer(X, lambda points: self._remoteness().typicality(points), False)
 
+    @takes_shards
     def explain(self, X: Any) -> Any:
         """Return a frame with a line for each row that counts in each query's fit, nearest first.
 

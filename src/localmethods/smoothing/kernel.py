@@ -12,6 +12,7 @@ from localmethods.records import Record
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.choosing import cross_validated, plugged_in
 from localmethods.smoothing.kernel_curve import KernelCurve
+from localmethods.smoothing.sharded import ShardedSites, for_all_rows
 from localmethods.smoothing.sites import CRITERIA, Curve, Sites
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.summation import check_rtol
@@ -56,12 +57,20 @@ class KernelSmoother(Smoother):
             is_label = np.argsort(self._columns) >= sites.n_numbers
             ends = np.where(is_label, -1e-300, 1e-307), np.where(is_label, 1.0, np.inf)
             given = state.floats("bandwidth", len(given), low=ends[0], high=ends[1])[self._columns]
-        self._widths = widths = self._chosen(sites, given, self.bandwidth if is_named else "auto")
+        pilot = sites.take(np.arange(len(sites))) if isinstance(sites, ShardedSites) else sites
+        widths = self._chosen(pilot, given, self.bandwidth if is_named else "auto")
+        if isinstance(sites, ShardedSites):
+            widths = for_all_rows(sites, widths, np.isnan(given), self._make)
+        self._widths = widths
         others = self._other_levels()
         shown = widths.copy()
         shown[sites.n_numbers :] *= others / (1 + others * widths[sites.n_numbers :])
         self.bandwidth_ = shown[np.argsort(self._columns)]
         return self._make(sites, widths)
+
+    def _obstacle(self) -> str:
+        loss = getattr(self, "loss", "squared")
+        return f"loss={loss!r}" * (loss != "squared")
 
     def _smoothness(self) -> dict[str, Any]:
         return {"bandwidth": self._widths[np.argsort(self._columns)]}

@@ -11,7 +11,6 @@ from localmethods.smoothing.local import LocalCurve, sharpness_of
 from localmethods.smoothing.sites import Fit, Sites
 from localmethods.sums.kernels import Kernel, reach_of
 from localmethods.sums.spread import Spread
-from localmethods.sums.summation import KernelSums
 
 WIDEST = 1e6
 """In ranges of its column. A wider kernel is no flatter."""
@@ -37,12 +36,8 @@ class KernelCurve(LocalCurve):
         super().__init__(sites, degree, threads)
         self.kernel, self.tolerance = kernel, rtol
         self._set_widths(widths)
-        self._units = np.where(np.arange(len(widths)) < sites.n_numbers, self.widths, 1.0)
-        n_categories = len(widths) - sites.n_numbers
-        spread = Spread(kernel, self._units)
-        self._sums = KernelSums(
-            sites.points, sites.masses, spread, threads, self.summed_values, None, n_categories
-        )
+        units = np.where(np.arange(len(widths)) < sites.n_numbers, self.widths, 1.0)
+        self._sums = sites.summed(Spread(kernel, units), threads)
 
     def _set_widths(self, widths: FloatArray) -> None:
         numbers, spans = slice(0, self.sites.n_numbers), self.sites.spans
@@ -72,7 +67,10 @@ class KernelCurve(LocalCurve):
         self, points: FloatArray, is_exact: bool
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         rtol = 0.0 if is_exact else self.tolerance * (_MARGIN if self.degree else 0.1)
-        stretch, numbers = self.widths / self._units, self.widths[: self.sites.n_numbers]
+        stretch, numbers = (
+            self.widths / self._sums.spread.units,
+            self.widths[: self.sites.n_numbers],
+        )
         if self.degree:
             logs, means = self._sums.moments(points, rtol, self.powers, stretch)
         else:
@@ -94,7 +92,7 @@ class KernelCurve(LocalCurve):
         With them come the gap's ends, each end's share at the point, and the bridge's part in the
         fit. A polynomial from one side alone would run off, and step to the other's midway.
         """
-        places, width = self.sites.points[:, 0], self.widths[0]
+        places, width = self.sites.points[:1, 0], self.widths[0]
         is_bridged = self.degree and len(self.widths) == 1 and self.kernel.is_gaussian
         some = np.empty(0, np.intp)
         after = np.zeros(len(points), np.intp)
@@ -103,6 +101,7 @@ class KernelCurve(LocalCurve):
             and self._widest_gap > _WIDE_GAP * width
             and (self.degree == 1 or self._misfits.max() > 1e-4)
         ):
+            places = self.sites.places
             after = np.searchsorted(places, points[:, 0]).clip(1, len(places) - 1)
             before, next_ = points[:, 0] - places[after - 1], places[after] - points[:, 0]
             some = np.flatnonzero(
@@ -122,7 +121,7 @@ class KernelCurve(LocalCurve):
 
     @cached_property
     def _widest_gap(self) -> float:
-        return float(np.diff(self.sites.points[:, 0]).max(initial=0.0))
+        return float(np.diff(self.sites.places).max(initial=0.0))
 
     def _bridged(
         self, read: Callable[[FloatArray], FloatArray], points: FloatArray, result: FloatArray

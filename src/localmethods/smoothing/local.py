@@ -30,16 +30,9 @@ class LocalCurve(Curve):
         self.sites, self.threads = sites, threads
         self.degree = degree if sites.n_numbers else 0
         n_targets = sites.means.shape[1]
-        self._is_weighted = bool(sites.units.strides[0]) and sites.units.min() < sites.units.max()
         self.powers = Powers(
-            sites.n_numbers, self.degree, n_targets, 1 + n_targets + self._is_weighted
+            sites.n_numbers, self.degree, n_targets, 1 + n_targets + sites.is_weighted
         )
-
-    @property
-    def summed_values(self) -> FloatArray:
-        """The values whose means come first among the moments."""
-        sites = self.sites
-        return np.column_stack([sites.means, sites.units]) if self._is_weighted else sites.means
 
     @abstractmethod
     def _moments(
@@ -75,7 +68,7 @@ class LocalCurve(Curve):
         """
         peaks, means, errors = self._moments(points, is_exact)
         n_terms, n_targets = self.powers.products.shape
-        units = means[:, n_targets] if self._is_weighted else self.sites.units[:1]
+        units = means[:, n_targets] if self.sites.is_weighted else self.sites.units[:1]
         lone, coefficients = (
             np.fmin(peaks * units, 1.0),
             np.empty((len(means), n_targets + 1, n_terms)),
@@ -127,8 +120,8 @@ class LocalCurve(Curve):
                 | (values > high + OVERSHOOT * (high - low))
             ).any()
         ):
-            numbers, own = (each[:, : self.sites.n_numbers] for each in (points, self.sites.points))
-            is_between = ((numbers > own.min(axis=0)) & (numbers < own.max(axis=0))).all(axis=1)
+            numbers, corners = points[:, : self.sites.n_numbers], self.sites.corners
+            is_between = ((numbers > corners[0]) & (numbers < corners[1])).all(axis=1)
             # A trend may go on past the data. Within a gap, only a very close fit is followed.
             trust = np.where(is_between[:, None], _CLOSE_MISFIT, 1.0) / self._misfits
             room = OVERSHOOT * (high - low) * np.maximum(trust, 1.0)

@@ -174,7 +174,7 @@ class LoessCurve(LocalCurve):
             self.sites.masses,
             spread,
             self.threads,
-            self.summed_values,
+            self.sites.summed_values,
             form=LOESS,
         )
 
@@ -207,7 +207,7 @@ class LoessCurve(LocalCurve):
 
     @cached_property
     def _weights(self) -> FloatArray:
-        values = self.summed_values.T
+        values = self.sites.summed_values.T
         weights = np.empty((1 + len(values), len(self.sites)))
         weights[0] = self.sites.masses
         np.multiply(weights[0], values, out=weights[1:])

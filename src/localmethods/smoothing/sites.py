@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray, frozen, thinned
+from localmethods.sums.spread import Spread
+from localmethods.sums.summation import KernelSums
 from localmethods.tables.rows import Rows
 
 CRITERIA = ("loo", "gcv")
@@ -31,6 +33,8 @@ class Sites:
     """
 
     row_masses: FloatArray
+    growth = 1.0
+    """How many times as many rows the sums are over."""
 
     def __init__(
         self,
@@ -57,9 +61,37 @@ class Sites:
         return float((self.masses / np.maximum(self.units, 1e-300)).sum())
 
     @cached_property
+    def corners(self) -> FloatArray:
+        """The least and the greatest value of each numeric column."""
+        columns = self.points.T[: self.n_numbers]
+        return np.array([[each.min() for each in columns], [each.max() for each in columns]])
+
+    @cached_property
     def spans(self) -> FloatArray:
         """The range of each numeric column."""
-        return np.array([np.ptp(column) for column in self.points.T[: self.n_numbers]])
+        return np.asarray(self.corners[1] - self.corners[0])
+
+    @cached_property
+    def places(self) -> FloatArray:
+        """Along one column, the values that border its gaps."""
+        return self.points[:, 0]
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Whether observations differ in weight."""
+        return bool(self.units.strides[0] and self.units.min() < self.units.max())
+
+    @property
+    def summed_values(self) -> FloatArray:
+        """The values whose means come first among a local fit's moments."""
+        return np.column_stack([self.means, self.units]) if self.is_weighted else self.means
+
+    def summed(self, spread: Spread, threads: int) -> KernelSums:
+        """Return the sums of those values under a kernel, in this spread's units or its own."""
+        n_categories = self.points.shape[1] - self.n_numbers
+        return KernelSums(
+            self.points, self.masses, spread, threads, self.summed_values, None, n_categories
+        )
 
     @cached_property
     def ends(self) -> FloatArray:
@@ -190,11 +222,12 @@ class Curve(ABC):
     def degrees_of_freedom(self, sites: Sites) -> float:
         """Return the trace of the smoother, scaled up from a sample of its sites."""
         trace = np.nansum(sites.masses * self.at(sites.points).leverage)
-        return float(trace * len(self.sites) / len(sites))
+        return float(trace * self.sites.growth * len(self.sites) / len(sites))
 
-    def risk(self, criterion: str = "loo") -> float:
+    def risk(self, criterion: str = "loo", sample: Sites | None = None) -> float:
         """Return the mean squared error of leaving each row out, or its generalised form."""
-        sites, (values, leverage, _) = self.sites, self.at(self.sites.points)
+        sites = sample or self.sites
+        values, leverage, _ = self.at(sites.points)
         gaps = sites.means - values
         squares = sites.scatter + np.einsum("st,st,s->s", gaps, gaps, sites.masses) / gaps.shape[1]
         if criterion == "gcv":

@@ -6,12 +6,12 @@ import struct
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from localmethods.arrays import AnyArray
+from localmethods.arrays import AnyArray, Pieces
 from localmethods.files import replacing
 
 DOCUMENT = "model.json"
@@ -23,16 +23,20 @@ _PADDING_FIELD = 0xD935
 _BYTES_AT_ONCE = 2**24
 
 
+def begins_model(content: bytes) -> bool:
+    """Return whether these bytes begin as `write_archive` begins a file."""
+    return content.startswith(b"PK") and content.startswith(DOCUMENT.encode(), _HEADER_BYTES)
+
+
 def is_model_file(path: Path) -> bool:
-    """Return whether the file begins as `write_archive` begins one, even if it is cut off."""
+    """Return whether this is a model file, even one that is cut off."""
     if not path.is_file():
         return False
     with path.open("rb") as stream:
-        start = stream.read(_HEADER_BYTES + len(DOCUMENT))
-    return start.startswith(b"PK") and start.endswith(DOCUMENT.encode())
+        return begins_model(stream.read(_HEADER_BYTES + len(DOCUMENT)))
 
 
-def write_archive(path: Path, document: Any, arrays: Mapping[str, AnyArray]) -> None:
+def write_archive(path: Path, document: Any, arrays: Mapping[str, AnyArray | Pieces]) -> None:
     """Write the file, or leave any old one as it was. The same content gives the same bytes."""
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(_entry(DOCUMENT), json.dumps(document, indent=1, allow_nan=False))
@@ -43,7 +47,20 @@ def write_archive(path: Path, document: Any, arrays: Mapping[str, AnyArray]) -> 
             padding = -start % _ALIGNMENT
             entry.extra = struct.pack("<HH", _PADDING_FIELD, padding) + bytes(padding)
             with archive.open(entry, "w", force_zip64=True) as member:
-                npy.write_array(member, np.asarray(array, order="C"), allow_pickle=False)
+                _write_array(member, array)
+
+
+def _write_array(stream: IO[bytes], array: AnyArray | Pieces) -> None:
+    header = {
+        "descr": npy.dtype_to_descr(array.dtype),
+        "fortran_order": False,
+        "shape": array.shape,
+    }
+    npy.write_array_header_1_0(stream, header)
+    for block in array.blocks if isinstance(array, Pieces) else [np.atleast_1d(array)]:
+        step = max(1, _BYTES_AT_ONCE // max(block[:1].nbytes, 1))
+        for start in range(0, len(block), step):
+            stream.write(block[start : start + step].tobytes())
 
 
 def _entry(name: str) -> zipfile.ZipInfo:

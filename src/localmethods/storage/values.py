@@ -8,11 +8,13 @@ import math
 import sys
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from localmethods.arrays import Pieces
 from localmethods.sums.kernels import NAMES, Kernel
 
 _LONGEST_RANGE = 10**7
@@ -35,13 +37,13 @@ def encode(value: Any, path: str, arrays: dict[str, Any]) -> Any:
 
     if isinstance(value, np.datetime64 | np.timedelta64):
         return {"$ticks": [int(value.astype(np.int64)), value.dtype.str]}
-    value = value.item() if isinstance(value, np.generic) else _from_pandas(value)
+    value = value.item() if isinstance(value, np.generic) else value
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else {"$float": str(value)}
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind not in _PLAIN_ARRAYS:
+    if isinstance(value, np.ndarray | Pieces):
+        if isinstance(value, np.ndarray) and value.dtype.kind not in _PLAIN_ARRAYS:
             return {"$objects": [list(value.shape), each(value.flat)]}
         arrays[f"{path}.npy"] = value
         return {"$array": f"{path}.npy"}
@@ -54,21 +56,6 @@ def encode(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     if isinstance(value, tuple | set | frozenset):
         return {"$tuple": each(value)}
     return _encode_other(value, path, each)
-
-
-def _from_pandas(value: Any) -> Any:
-    """Return a frame or series, as a cost matrix or column weights may be, as dicts."""
-    if (pandas := sys.modules.get("pandas")) is None:
-        return value
-    if isinstance(value, pandas.DataFrame):
-        return (
-            value.to_numpy()
-            if isinstance(value.index, pandas.RangeIndex)
-            else value.to_dict("index")
-        )
-    if isinstance(value, pandas.Series) and not isinstance(value.index, pandas.RangeIndex):
-        return value.to_dict()
-    return value.to_numpy() if isinstance(value, pandas.Series | pandas.Index) else value
 
 
 def _encode_other(value: Any, path: str, each: Callable[[Any], list[Any]]) -> Any:
@@ -84,6 +71,10 @@ def _encode_other(value: Any, path: str, each: Callable[[Any], list[Any]]) -> An
     pandas, stats = sys.modules.get("pandas"), sys.modules.get("scipy.stats")
     if pandas and isinstance(value, pandas.Interval):
         return {"$interval": each([value.left, value.right, value.closed])}
+    if pandas and isinstance(value, pandas.DataFrame):
+        return {"$frame": each([value.to_numpy(), list(value.index), list(value.columns)])}
+    if pandas and isinstance(value, pandas.Series):
+        return {"$series": each([value.to_numpy(), list(value.index)])}
     family: Any = getattr(value, "dist", None)
     name = str(getattr(family, "name", ""))
     if stats and family and type(family) is type(getattr(stats, name, None)):
@@ -129,10 +120,10 @@ def _range(*ends: int) -> range:
     return result
 
 
-def _interval(*parts: Any) -> Any:
+def _of_pandas(kind: str, parts: list[Any]) -> Any:
     import pandas
 
-    return pandas.Interval(*parts)
+    return getattr(pandas, kind)(*parts)
 
 
 def _distribution(name: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
@@ -153,6 +144,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$ticks": lambda parts: _ticks(*parts),
     "$duration": lambda parts: dt.timedelta(*parts),
     "$range": lambda parts: _range(*parts),
-    "$interval": lambda parts: _interval(*parts),
+    "$interval": partial(_of_pandas, "Interval"),
+    "$series": partial(_of_pandas, "Series"),
+    "$frame": partial(_of_pandas, "DataFrame"),
     "$distribution": lambda parts: _distribution(*parts),
 }

@@ -162,16 +162,25 @@ class Ordered(Category):
     """Ordered labels, as their position in the order."""
 
 
-def learn_column(name: Hashable, values: Values, is_categorical: bool, way_out: str = "") -> Column:
-    """Decide what a training column holds. ``way_out`` ends the message if that is unclear."""
+def learn_column(
+    name: Hashable,
+    values: Values,
+    is_categorical: bool,
+    way_out: str = "",
+    counts: FloatArray | None = None,
+) -> Column:
+    """Decide what a training column holds. ``way_out`` ends the message if that is unclear.
+
+    ``counts`` says how many rows each value stands for, if it is only a summary.
+    """
     if not isinstance(values, Coded) and not is_categorical:
         return _learn_array(name, values)
     labels = coded(values)
     if labels.is_ordered and not is_categorical:
         return Ordered(name, codes=_numbered(labels.values))
-    counts = np.bincount(labels.codes, minlength=len(labels.values))
+    totals = np.bincount(labels.codes, counts, len(labels.values))
     known = {
-        v: n for v, n in zip(labels.values, counts.tolist(), strict=True) if n and not is_missing(v)
+        v: n for v, n in zip(labels.values, totals.tolist(), strict=True) if n and not is_missing(v)
     }
     if not (is_categorical or labels.is_categorical):
         if not known:
@@ -185,7 +194,12 @@ def learn_column(name: Hashable, values: Values, is_categorical: bool, way_out: 
         # An array of text has no other way to hold numbers, so they were not meant as labels.
         if labels.is_text_array and all(map(_reads_as_number, known)):
             return Column(name)
-        _refuse_numbers_as_text(name, labels, known, way_out or f"or pass categorical=[{name!r}].")
+        _refuse_numbers_as_text(
+            name,
+            labels if counts is None else None,
+            known,
+            way_out or f"or pass categorical=[{name!r}].",
+        )
     return Category(name, codes=_numbered(sorted(known, key=str)))
 
 
@@ -217,7 +231,7 @@ def _reads_as_number(value: Any) -> bool:
 
 
 def _refuse_numbers_as_text(
-    name: Hashable, labels: Coded, known: dict[Any, int], way_out: str
+    name: Hashable, labels: Coded | None, known: dict[Any, int], way_out: str
 ) -> None:
     """Raise if text is so nearly numbers that taking it for categories would be a silent fault."""
     words = [value for value in known if not _reads_as_number(value)]
@@ -229,8 +243,9 @@ def _refuse_numbers_as_text(
         if len(digits) < len(known) or not (is_padded or len(known) <= _MOST_DIGIT_LABELS):
             raise ValueError(f"Column {name!r} is numbers stored as text. Convert it, {way_out}")
     elif total - n_words >= 3 and n_words <= max(1, total / 5):
-        row = np.argmax(labels.codes == labels.values.index(words[0]))
+        row = labels and np.argmax(labels.codes == labels.values.index(words[0]))
+        place = "" if row is None else f" (row {row})"
         raise ValueError(
-            f"Column {name!r} is numbers except for {words[0]!r} (row {row}). "
+            f"Column {name!r} is numbers except for {words[0]!r}{place}. "
             f"Correct that value, {way_out}"
         )

@@ -27,6 +27,12 @@ Values = AnyArray | Coded
 """One column. An array holds numbers, truth values or times, with NaN or NaT for a gap."""
 
 
+def is_dask(data: Any) -> bool:
+    """Return whether this is a Dask array, frame or series, or a list of delayed tables."""
+    first = data[0] if type(data) is list and data else data
+    return hasattr(type(first), "__dask_graph__")
+
+
 def is_missing(value: object) -> bool:
     """Return whether a Python object stands for a gap."""
     try:
@@ -149,6 +155,11 @@ class Table:
         self.is_flat = False
         self._frame: Any = None
         self._array: Any = None
+        if role == "X" and is_dask(data):
+            raise ValueError(
+                "This method needs the whole table in one place, so it cannot take a Dask "
+                "collection. Pass X.compute(), or a sample of it."
+            )
         if type(data) not in (np.ndarray, list, tuple, dict):
             data = self._read_frame(data, role)
         if (columns := _named_columns(data)) is not None:
@@ -249,3 +260,26 @@ def make_frame(columns: Mapping[str, AnyArray], library: Any) -> Any:
             values = np.where(np.isnan(values), np.array(None), values)
         data[name] = values.tolist() if values.dtype.kind == "O" else values
     return nw.from_dict(data, backend=backend).to_native()
+
+
+def renumbered(frame: Any, first: Any) -> Any:
+    """Return an explanation with its queries counted from ``first``."""
+    return nw.from_native(frame).with_columns(nw.col("query") + int(first)).to_native()
+
+
+def join_results(parts: Sequence[Any]) -> Any:
+    """Return arrays, frames or series end to end, or each in a tuple or list of them."""
+    first = parts[0]
+    if len(parts) == 1:
+        return first
+    if isinstance(first, tuple | list):
+        return type(first)(map(join_results, zip(*parts, strict=True)))
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    frames = [nw.from_native(part, allow_series=True) for part in parts]
+    if isinstance(frames[0], nw.Series):
+        whole = nw.concat([each.alias("values").to_frame() for each in frames])
+        return whole["values"].alias(frames[0].name).to_native()
+    if frames[0].implementation.is_polars():
+        return sys.modules["polars"].concat(parts, how="vertical_relaxed")
+    return nw.maybe_reset_index(nw.concat(frames)).to_native()

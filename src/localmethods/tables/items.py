@@ -4,6 +4,7 @@ The rows are put on a *shelf*, and the table's one column of cells holds a handl
 sorts, samples and batches cells then serves them too, and only the distance looks at the shelf.
 """
 
+import copy
 import itertools
 import sys
 import weakref
@@ -162,13 +163,29 @@ def learn_rows(
         raise ValueError("categorical is for a dense table, not a sparse matrix or objects.")
     items = table.items if rows is None else table.items[rows]
     _, firsts, handles = np.unique(_keys(items), return_index=True, return_inverse=True)
-    return ItemSchema(table, items[firsts]), handles.astype(np.float64)[:, None]
+    distinct = items[firsts] if table.is_sparse else copy.deepcopy(items[firsts])
+    return ItemSchema(table, distinct), handles.astype(np.float64)[:, None]
+
+
+def _spelled(item: Any) -> str | None:
+    """Return text that is the same for equal plain values and collections of them, or None."""
+    if item is None or isinstance(item, str | bytes | Number):
+        return repr(item)
+    if type(item) not in (tuple, list, set, frozenset):
+        return None
+    parts: list[Any] = list(map(_spelled, item))
+    if None in parts:
+        return None
+    in_order = parts if isinstance(item, tuple | list) else sorted(parts)
+    return f"{type(item).__name__}({', '.join(in_order)})"
 
 
 def _keys(items: Any) -> AnyArray:
     """Return what sorts the rows whatever their order, if anything does, or else their places."""
     if not is_sparse(items):
-        is_text = all(isinstance(each, str) for each in items)
-        return np.asarray(items) if is_text else np.arange(len(items))
+        if all(isinstance(each, str) for each in items):
+            return np.asarray(items)
+        texts = list(map(_spelled, items))
+        return np.arange(len(items)) if None in texts else np.array(texts, object)
     hashes = mix(mix(items.indices.astype(np.uint64)) + items.data.view(np.uint64))
     return np.asarray(np.diff(np.append(np.uint64(0), np.cumsum(hashes))[items.indptr]))

@@ -1,5 +1,6 @@
 """The rows of a density: numbers or times, each with a weight and a count."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -168,7 +169,11 @@ class Observations:
         May be the user's own array.
     counts, weights : ndarray of shape (n_rows,)
         Each row's repeats, and the relative weight of one repeat.
+    growth : float
+        How many times as many rows the table has, if these are a sample of it.
     """
+
+    growth = 1.0
 
     def __init__(
         self,
@@ -194,6 +199,10 @@ class Observations:
     def high(self) -> FloatArray:
         """Each column's greatest value."""
         return self._ranges[1]
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Return a function of each part of the table, which here is the whole."""
+        return [function(self, *arguments)]
 
     def complete(self) -> "Observations":
         """Return the rows that have no gap, with a warning if some have. Infinity is an error."""
@@ -249,6 +258,15 @@ class Observations:
             )
 
 
+def refuse_categories(schema: Schema) -> None:
+    """Raise unless every column can have a density."""
+    if labeled := [column.name for column in schema.columns if column.kind == "category"]:
+        raise ValueError(
+            f"A density needs numbers or dates, but column {labeled[0]!r} holds categories. "
+            "Leave it out, or fit each category on its own."
+        )
+
+
 def read_observations(table: Table, sample_weight: Any, counts: Any, threads: int) -> Observations:
     """Read a table of numbers, without a pass over it if it is an array of floats."""
     refuse_empty(table)
@@ -265,11 +283,7 @@ def read_observations(table: Table, sample_weight: Any, counts: Any, threads: in
     schema, cells = learn_schema(
         table, None, kept, may_be_infinite=True, way_out="or leave it out."
     )
-    if labeled := [column.name for column in schema.columns if column.kind == "category"]:
-        raise ValueError(
-            f"A density needs numbers or dates, but column {labeled[0]!r} holds categories. "
-            "Leave it out, or fit each category on its own."
-        )
+    refuse_categories(schema)
     if weights.strides[0] and weights.min() < weights.max():
         # A weight too small to survive this has no effect, but must stay positive.
         weights = np.maximum(weights / weights.max(), 1e-150)

@@ -119,10 +119,19 @@ class Schema:
             return Table(data.to_dict())
         return Table([list(data)]) if table.n_rows == len(self.columns) else table
 
-    def refuse_infinity(self, cells: FloatArray) -> None:
-        """Raise if a cell is infinite."""
+    def training_cells(self, table: Table, rows: IntArray | None) -> FloatArray:
+        """Return the cells of the training table, or of some rows. They may be its own array."""
+        if self._is_plain and (matrix := table.matrix(range(table.n_columns))) is not None:
+            return _as_floats(matrix if rows is None else matrix[rows])
+        columns = (table.column(at) for at in range(table.n_columns))
+        pairs = zip(self.columns, columns, strict=True)
+        return np.column_stack([c.encode(v if rows is None else take(v, rows)) for c, v in pairs])
+
+    def refuse_infinity(self, cells: FloatArray, numbers: IntArray | None = None) -> None:
+        """Raise if a cell is infinite. ``numbers`` are those of the rows, if not 0, 1, 2..."""
         if not is_finite(cells) and np.isinf(cells).any():
             row, column = np.argwhere(np.isinf(cells))[0]
+            row = row if numbers is None else numbers[row]
             raise ValueError(
                 f"Column {self.names[column]!r} contains infinity (row {row}). "
                 "Replace it with a number, or leave the cell empty."
@@ -208,15 +217,17 @@ def _as_floats(matrix: AnyArray) -> FloatArray:
 def complete_rows(schema: Schema, cells: FloatArray, counts: FloatArray) -> BoolArray:
     """Return which rows have no gap, and warn that the others are left out."""
     is_missing = np.isnan(cells)
-    names = listed(schema.names[at] for at in np.flatnonzero(is_missing.any(axis=0)))
     is_complete = np.asarray(~is_missing.any(axis=1))
-    if not is_complete.any():
-        raise ValueError(f"Every row has a missing value (NaN), in {names}; none is left to fit.")
-    warn(
-        f"Left out {counts[~is_complete].sum():,.0f} of {counts.sum():,.0f} rows, which have a "
-        f"missing value in {names}."
-    )
+    warn_incomplete(schema, is_missing.any(axis=0), counts[~is_complete].sum(), counts.sum())
     return is_complete
+
+
+def warn_incomplete(schema: Schema, has_gaps: Any, n_dropped: float, total: float) -> None:
+    """Say how many rows were left out for gaps in these columns, or raise if all were."""
+    names = listed(schema.names[at] for at in np.flatnonzero(has_gaps))
+    if n_dropped == total:
+        raise ValueError(f"Every row has a missing value (NaN), in {names}; none is left to fit.")
+    warn(f"Left out {n_dropped:,.0f} of {total:,.0f} rows, which have a missing value in {names}.")
 
 
 def refuse_empty(table: Table) -> None:
@@ -245,9 +256,9 @@ def learn_schema(
     """
     refuse_empty(table)
     names: Sequence[Hashable] = table.names or range(table.n_columns)
-    declared = set() if categorical is None else set(_find(categorical, names, "categorical"))
-    matrix = None if declared else table.matrix(range(table.n_columns))
-    if matrix is not None and _is_exact(matrix, table):
+    declared = find_categorical(categorical, names)
+    matrix = None if declared else exact_matrix(table)
+    if matrix is not None:
         cells = _as_floats(matrix if rows is None else matrix[rows])
         columns = [Column(name, is_integer=matrix.dtype.kind != "f") for name in names]
     else:
@@ -263,9 +274,19 @@ def learn_schema(
     return schema, cells
 
 
-def _is_exact(matrix: AnyArray, table: Table) -> bool:
-    """Return whether no integer can have been rounded, or will be, in becoming a float."""
-    if matrix.dtype.itemsize < 8 or (matrix.dtype.kind == "f" and table.library is None):
-        return True
+def find_categorical(categorical: Any, names: Sequence[Hashable]) -> set[int]:
+    """Return the positions of the columns that the user has called categories."""
+    return set() if categorical is None else set(_find(categorical, names, "categorical"))
+
+
+def exact_matrix(table: Table) -> AnyArray | None:
+    """Return a table of plain numbers at once, unless an integer may round in becoming a float."""
+    matrix = table.matrix(range(table.n_columns))
+    if (
+        matrix is None
+        or matrix.itemsize < 8
+        or (matrix.dtype.kind == "f" and table.library is None)
+    ):
+        return matrix
     low, high = np.fmin.reduce(matrix, axis=None), np.fmax.reduce(matrix, axis=None)
-    return bool(low > -EXACT_INTEGERS and high < EXACT_INTEGERS)
+    return matrix if low > -EXACT_INTEGERS and high < EXACT_INTEGERS else None

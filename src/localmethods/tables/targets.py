@@ -9,6 +9,8 @@ from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.tables.columns import Category, Column, Time, learn_column
 from localmethods.tables.frames import Coded, Table, Values, coded, is_missing, take
 
+NO_WEIGHT = "Every row has a sample weight or count of zero; none is left to fit."
+
 _MOST_COPIES = 2**53
 
 
@@ -115,17 +117,17 @@ def counted_rows(
     sample_weight: Any, counts: Any, n_rows: int
 ) -> tuple[IntArray | None, FloatArray, FloatArray]:
     """Return the rows that count, unless all do, and the weights and counts of those."""
-    weights = _row_values(sample_weight, n_rows, "sample_weight")
-    repeats = _row_values(counts, n_rows, "counts")
+    weights = row_values(sample_weight, n_rows, "sample_weight")
+    repeats = row_values(counts, n_rows, "counts")
     if (sample_weight is None or weights.all()) and (counts is None or repeats.all()):
         return None, weights, repeats
     kept = np.flatnonzero((weights > 0) & (repeats > 0)).astype(np.int32)
     if not len(kept):
-        raise ValueError("Every row has a sample weight or count of zero; none is left to fit.")
+        raise ValueError(NO_WEIGHT)
     return kept, weights[kept], repeats[kept]
 
 
-def _row_values(values: Any, n_rows: int, name: str) -> FloatArray:
+def row_values(values: Any, n_rows: int, name: str) -> FloatArray:
     """Return checked ``sample_weight`` or ``counts``. A default of ones takes no memory."""
     if values is None:
         return np.broadcast_to(1.0, n_rows)
@@ -134,7 +136,7 @@ def _row_values(values: Any, n_rows: int, name: str) -> FloatArray:
     array = np.asarray(values, np.float64)
     if array.shape not in [(), (n_rows,)]:
         raise ValueError(f"{name} has shape {array.shape}, but X has {n_rows:,} rows.")
-    if not (array.min() >= 0 and array.max() < np.inf):
+    if not (array.min(initial=0) >= 0 and array.max(initial=0) < np.inf):
         raise ValueError(f"{name} must be finite and not negative.")
     if name == "counts" and ((array % 1).any() or array.sum() > _MOST_COPIES):
         raise ValueError(

@@ -20,6 +20,13 @@ def is_constant(low: FloatArray, high: FloatArray, is_whole: BoolArray) -> BoolA
     return np.asarray(high - low <= noise * ~is_whole)
 
 
+def without_noise(stats: Moments) -> Moments:
+    """Make the columns that are constant up to rounding exactly so, in place."""
+    is_noise = is_constant(stats.low, stats.high, stats.is_whole)
+    stats.low[is_noise], stats.sd[is_noise] = stats.high[is_noise], 0.0
+    return stats
+
+
 class Scaling(NamedTuple):
     """A value is scaled to ``(value - center) * factor``. A constant column has factor 0."""
 
@@ -66,11 +73,15 @@ class TrainingTable:
         """Shape (3, n_columns), and 0 for a column that is not scaled."""
         result = np.zeros((3, self.cells.shape[1]))
         for column in np.flatnonzero(self.schema.is_scalable & (self.moments.sd > 0)).tolist():
-            values = self.cells[:, column]
-            order = np.argsort(values)[: np.count_nonzero(values == values)]
-            ends = np.cumsum(self.counts[order])
-            result[:, column] = quartiles_of(values[order], ends, ends[-1])
+            values, ends = self.ladder(column)
+            result[:, column] = quantiles_of(values, ends, ends[-1], QUARTILES)
         return result
+
+    def ladder(self, column: int) -> tuple[FloatArray, FloatArray]:
+        """Return a column's known values, ascending, and the number of rows up to each."""
+        values = self.cells[:, column]
+        order = np.argsort(values)[: np.count_nonzero(values == values)]
+        return values[order], np.cumsum(self.counts[order])
 
     @cached_property
     def correlations(self) -> FloatArray:
@@ -88,9 +99,7 @@ class TrainingTable:
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
         find_moments(self.cells, frozen(self.counts), result)
-        is_noise = is_constant(result.low, result.high, result.is_whole)
-        result.low[is_noise], result.sd[is_noise] = result.high[is_noise], 0.0
-        return result
+        return without_noise(result)
 
     def scaling(self, scale: str | None) -> Scaling:
         """Return the scaling of this name. Columns that have no units keep their gap of 1."""
@@ -110,9 +119,11 @@ class TrainingTable:
         return Scaling(centers, varies / np.where(is_scalable & varies, units, 1.0))
 
 
-def quartiles_of(values: FloatArray, ends: FloatArray, total: float) -> FloatArray:
-    """Return NumPy's default quartiles, given ascending values and the rows up to each."""
-    positions = QUARTILES * (total - 1)
+def quantiles_of(
+    values: FloatArray, ends: FloatArray, total: float, levels: FloatArray
+) -> FloatArray:
+    """Return NumPy's default quantiles, given ascending values and the rows up to each."""
+    positions = levels * (total - 1)
     below, above = (
         values[np.searchsorted(ends, rounded(positions), side="right")].astype(float)
         for rounded in (np.floor, np.ceil)

@@ -1,0 +1,181 @@
+"""Exact search over shards. Each has its own index, and their lists merge."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from localmethods.arrays import FloatArray, IntArray, frozen
+from localmethods.engine import rules
+from localmethods.engine.metrics import distances_to_boxes
+from localmethods.engine.threads import report
+from localmethods.search.distances import Distance
+from localmethods.search.plans import Plan, build_searcher
+from localmethods.search.searcher import Matches, Searcher, refuse_overflow, sorted_matches
+from localmethods.search.supplied import Opaque
+from localmethods.shards.table import ShardedTable
+from localmethods.tables.arranging import Block
+from localmethods.tables.ranking import Ranking
+
+UNSHARDED_METRICS = ("precomputed", "tangent")
+
+_ENTRIES = 2**21
+"""About the most neighbours, or pairs of a query and a shard, that the client holds at a time."""
+_SWEPT_QUERIES = 32
+_WIDENING = 4
+
+Lists = tuple[IntArray, IntArray, FloatArray]
+"""For each neighbour, its query, its row and its distance."""
+
+
+class _Shard:
+    """One shard's points. Their index is built at once if it will be kept, else for each call."""
+
+    def __init__(
+        self,
+        block: Block,
+        ranking: Ranking,
+        distance: Distance,
+        plan: Plan,
+        threads: int,
+        is_kept: bool,
+    ) -> None:
+        self._points, self._distance = distance.embed(ranking.apply(block.cells)), distance
+        self._plan, self._threads = plan, threads
+        self._index = build_searcher(self._points, distance, plan, threads) if is_kept else None
+
+    def _searcher(self, n_queries: int) -> Searcher:
+        is_few = n_queries < _SWEPT_QUERIES and not isinstance(self._distance, Opaque)
+        method = "sweep" if is_few else "scan" if self._plan.method == "scan" else "auto"
+        return self._index or Searcher(self._points, self._distance, method, self._threads)
+
+    def bounds(self) -> FloatArray:
+        """Return each column's ends, which are infinite where it has a gap."""
+        ends = np.array([self._points.min(axis=0), self._points.max(axis=0)], np.float64)
+        return np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
+
+    def recall(self, k: int) -> float:
+        return self._index.recall(min(k, len(self._points))) if self._index else 1.0
+
+    def nearest(self, k: int, queries: FloatArray, reach: FloatArray) -> Lists:
+        searcher, k = self._searcher(len(queries)), min(k, len(self._points))
+        distances, rows = searcher.all_nearest(queries, k, self._threads, reach)
+        owners, places = np.nonzero(distances <= np.minimum(reach, 1e308)[:, None])
+        return (
+            owners.astype(np.int32),
+            rows[owners, places].astype(np.int32),
+            distances[owners, places],
+        )
+
+    def within(self, queries: FloatArray, radii: FloatArray) -> Lists:
+        searcher, found = self._searcher(len(queries)), []
+
+        def work(positions: IntArray, batch: FloatArray) -> None:
+            for part, matches in searcher.within(batch, radii[positions]):
+                owners = np.repeat(positions[part], np.diff(matches.starts))
+                found.append((owners, matches.rows, matches.distances))
+
+        searcher.for_each_batch(queries, work, 128, self._threads)
+        owners, rows, distances = map(np.concatenate, zip(*found, strict=True))
+        return owners, rows, distances
+
+
+class ShardedSearcher:
+    """Answers as a `Searcher` over all the rows would, with rows given by their positions.
+
+    A shard is asked only about the queries for which its bounding box lies within reach.
+    """
+
+    def __init__(
+        self, table: ShardedTable, ranking: Ranking, distance: Distance, plan: Plan, threads: int
+    ) -> None:
+        self.table, self.distance, self.n_rows, self.method = table, distance, len(table), "shards"
+        settings = ranking, distance, plan, threads, table.blocks.is_kept
+        self.shards = table.blocks.derive(_Shard, *settings)
+        self._boxes = np.array(self.shards.ask(_Shard.bounds))
+
+    def recall(self, k: int) -> float:
+        """Return the least recall of any shard."""
+        return float(np.min(self.shards.ask(_Shard.recall, k))) if self.shards.is_kept else 1.0
+
+    def _gaps(self, queries: FloatArray) -> FloatArray:
+        """Return a lower bound on each query's distance to each shard."""
+        gaps = np.zeros((len(queries), len(self._boxes)))
+        if not isinstance(self.distance, Opaque):
+            corner = np.empty(queries.shape[1])
+            distances_to_boxes(self.distance.metric, self._boxes, frozen(queries), corner, gaps)
+            gaps[np.isnan(queries).any(axis=1)] = 0.0
+        return self.distance.finish(gaps * (1 - 1e-9))
+
+    def for_each_batch(
+        self,
+        queries: FloatArray,
+        work: Callable[[IntArray, FloatArray], None],
+        width: int,
+        threads: int,
+    ) -> None:
+        """Call ``work(positions, queries)`` on batches as large as memory allows."""
+        size = max(1, _ENTRIES // max(width, len(self.shards), queries.shape[1]))
+        for start in range(0, len(queries), size):
+            report("Searching", start, len(queries))
+            positions = np.arange(start, min(start + size, len(queries)))
+            work(positions, queries[positions].astype(np.float64, copy=False))
+
+    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
+        """Return the distances and positions of the k nearest rows. Ties go to the lower one."""
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+        def work(positions: IntArray, batch: FloatArray) -> None:
+            best, gaps = rules.nearest(len(batch), k), self._gaps(batch)
+            for is_due in self._rounds(gaps):
+                reach = best.distances[:, k - 1].copy()
+                asked = _by_shard(is_due & (gaps <= reach[:, None]))
+                each = {at: (batch[some], reach[some]) for at, some in asked.items()}
+                found = self.shards.ask(_Shard.nearest, k, each=each)
+                for (at, some), (owners, own, lengths) in zip(asked.items(), found, strict=True):
+                    rules.offer_each(best, some[owners], own + self.table.starts[at], lengths)
+            distances[positions], rows[positions] = best.distances[:, :k], best.rows[:, :k]
+
+        self.for_each_batch(queries, work, k, threads)
+        refuse_overflow(distances)
+        return distances, rows
+
+    def _rounds(self, gaps: FloatArray) -> Iterator[Any]:
+        """Yield which queries meet which shards. What one round finds spares work in the next."""
+        n_queries, n_shards = gaps.shape
+        if not self.shards.is_kept:
+            # Each shard is read only once, those near most queries first.
+            yield from (
+                np.arange(n_shards) == at for at in np.argsort(gaps.mean(axis=0), kind="stable")
+            )
+            return
+        # Equally near shards take turns at coming first, so that all have work in every round.
+        turns = (
+            np.arange(n_shards) - np.arange(n_queries)[:, None] * n_shards // n_queries
+        ) % n_shards
+        ranks, done = np.lexsort((turns, gaps)).argsort(axis=1), 0
+        while done < n_shards:
+            more = done * _WIDENING + 1 if n_queries >= n_shards or not done else n_shards
+            yield (ranks >= done) & (ranks < more)
+            done = more
+
+    def within(self, queries: FloatArray, radii: FloatArray) -> Iterator[tuple[slice, Matches]]:
+        """Yield the rows at up to each query's radius."""
+        asked = _by_shard(self._gaps(queries) <= radii[:, None])
+        found = self.shards.ask(
+            _Shard.within, each={at: (queries[s], radii[s]) for at, s in asked.items()}
+        )
+        lists = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+        for (at, some), (owners, rows, distances) in zip(asked.items(), found, strict=True):
+            lists.append((some[owners], rows + self.table.starts[at], distances))
+        owners, rows, distances = map(np.concatenate, zip(*lists, strict=True))
+        yield (
+            slice(0, len(queries)),
+            sorted_matches(owners, rows, distances, np.full(len(queries), np.inf)),
+        )
+
+
+def _by_shard(is_asked: Any) -> dict[int, IntArray]:
+    return {
+        at: np.flatnonzero(is_asked[:, at]) for at in np.flatnonzero(is_asked.any(axis=0)).tolist()
+    }

@@ -1,0 +1,141 @@
+"""Where shards lie, and how a function is run on each."""
+
+import sys
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import copy_context
+from typing import Any
+
+from localmethods.engine.threads import report, reporter, thread_limit
+
+Arguments = Mapping[int, tuple[Any, ...]]
+"""The shards that take part, each with arguments of its own."""
+
+
+class Call:
+    """A function of a shard, with its other arguments, which Dask must not look into."""
+
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._function, self._arguments = function, arguments
+
+    def __call__(self, *parts: Any) -> Any:
+        return self._function(*parts, *self._arguments)
+
+    def alone(self, *parts: Any) -> Any:
+        """Make the call on one thread, since Dask runs a task for each core."""
+
+        def run() -> Any:
+            thread_limit.set(1)
+            return self(*parts)
+
+        return copy_context().run(run)
+
+
+class Shards(ABC):
+    """One object for each piece of a table. Functions take it, then their other arguments."""
+
+    is_kept: bool
+    """Whether the objects last from one call to the next."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _derive(self, calls: Mapping[int, Call]) -> "Shards": ...
+
+    @abstractmethod
+    def _ask(self, calls: Mapping[int, Call]) -> list[Any]: ...
+
+    def _calls(
+        self, function: Any, common: tuple[Any, ...], each: Arguments | None
+    ) -> dict[int, Call]:
+        each = dict.fromkeys(range(len(self)), ()) if each is None else each
+        return {int(at): Call(function, *common, *own) for at, own in each.items()}
+
+    def derive(
+        self, function: Callable[..., Any], *common: Any, each: Arguments | None = None
+    ) -> "Shards":
+        """Return the function's results, which stay where they are made."""
+        return self._derive(self._calls(function, common, each))
+
+    def ask(
+        self, function: Callable[..., Any], *common: Any, each: Arguments | None = None
+    ) -> list[Any]:
+        """Return the function's results, brought here."""
+        return self._ask(self._calls(function, common, each))
+
+
+class Streamed(Shards):
+    """Views of mapped arrays. What is derived from them is made anew each time, and let go."""
+
+    is_kept = False
+
+    def __init__(self, recipes: Sequence[tuple[Any, ...]]) -> None:
+        self._recipes = recipes
+
+    def __len__(self) -> int:
+        return len(self._recipes)
+
+    def _derive(self, calls: Mapping[int, Call]) -> Shards:
+        return Streamed([(*self._recipes[at], call) for at, call in calls.items()])
+
+    def _ask(self, calls: Mapping[int, Call]) -> list[Any]:
+        results: list[Any] = []
+        label = "Streaming" * (len(calls) > 1)
+        for at, last in calls.items():
+            report(label, len(results), len(calls))
+            token, (value, *steps) = reporter.set(None), self._recipes[at]
+            try:
+                for step in *steps, last:
+                    value = step(value)
+            finally:
+                reporter.reset(token)
+            results.append(value)
+        report(label, len(calls), len(calls))
+        return results
+
+
+class Placed(Shards):
+    """Objects that Dask holds, and makes again from their source if a worker is lost."""
+
+    is_kept = True
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self.parts = list(parts)
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    def _tasks(self, calls: Mapping[int, Call]) -> list[Any]:
+        return [task(call, self.parts[at]) for at, call in calls.items()]
+
+    def _derive(self, calls: Mapping[int, Call]) -> Shards:
+        return Placed(run("persist", self._tasks(calls)))
+
+    def _ask(self, calls: Mapping[int, Call]) -> list[Any]:
+        return run("compute", self._tasks(calls))
+
+
+def task(call: Call, *parts: Any) -> Any:
+    """Return the delayed result of a call on delayed parts."""
+    import dask
+
+    return dask.delayed(Call.alone, name="localmethods", pure=False)(call, *parts)
+
+
+def run(how: str, tasks: list[Any]) -> list[Any]:
+    """Compute or persist tasks on the current cluster, or failing one on Dask's threads."""
+    import dask
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return list(getattr(dask, how)(*tasks, optimize_graph=False))
+
+
+def current_client() -> Any:
+    """Return the client of a cluster, if there is one."""
+    try:
+        return sys.modules["distributed"].default_client()
+    except (KeyError, ValueError):
+        return None
