@@ -12,6 +12,7 @@ from benchmarks import (
     mixtures,
     neighbors,
     racing,
+    shards,
     smoothers,
     startup,
     tuning,
@@ -34,6 +35,7 @@ if __name__ == "__main__":
         "prototypes": beyond_exact.run_prototypes,
         "mixtures": mixtures.run,
         "held-out": held_out.run,
+        "shards": shards.run,
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(

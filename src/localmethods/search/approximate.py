@@ -70,11 +70,9 @@ class ApproximateSearcher(Searcher):
     def recall(self, k: int) -> float:
         return self._tuned(k).recall
 
-    def all_nearest(
-        self, queries: FloatArray, k: int, threads: int, reach: FloatArray | None = None
-    ) -> tuple[FloatArray, IntArray]:
+    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
         self._tuned(k)  # Or each thread would do it.
-        return super().all_nearest(queries, k, threads, reach)
+        return super().all_nearest(queries, k, threads)
 
     def _listed(self, queries: FloatArray, k: int, checks_order: bool) -> rules.Nearest:
         effort = self._tuned(k).effort

@@ -15,6 +15,8 @@ class Index(ABC):
     ----------
     smallest_chunk : int
         The fewest queries that are worth a call.
+    steady_chunk : int
+        The queries past which a call gains nothing by having more, if that is further.
     held : int
         About the number of values that a search holds for each query.
     is_serial : bool
@@ -25,6 +27,7 @@ class Index(ABC):
     """
 
     smallest_chunk = 1
+    steady_chunk = 1
     held = 1
     is_serial = False
     is_exact = True

@@ -9,13 +9,15 @@ from localmethods.engine.filtering import GROUP, PANEL, TILE, Probes, Sketches, 
 from localmethods.engine.lanes import WIDTH
 from localmethods.engine.metrics import Metric, Numbers, Squares
 from localmethods.engine.offering import Meeting
-from localmethods.engine.threads import run_chunks, serial_blas
+from localmethods.engine.threads import run_chunks, serial_blas, thread_limit
 from localmethods.search.interface import Index
 from localmethods.search.kd_tree import KDTree
 from localmethods.search.projection import LEADING, Projection
 
 _STAGES = (LEADING, 48, 96)
 _BLOCK_CELLS = 2**17
+_WORKER_CELLS = 15_000
+"""On a Dask worker, any array over 128 KiB is fetched from the system anew, page by page."""
 _MOST_GUIDE_ROWS = 2**17
 
 
@@ -43,7 +45,8 @@ class Scan(Index):
             self._stage_ends = np.array([*stages, projection.length]) + np.arange(
                 1, len(stages) + 2
             )
-            block = max(1, _BLOCK_CELLS // points.shape[1] // PANEL)
+            cells = _BLOCK_CELLS if thread_limit.get() > 1 else _WORKER_CELLS
+            block = max(1, cells // points.shape[1] // PANEL)
             rows = self._arrange(points, block * PANEL, threads)
             shape = (-(-len(rows) // PANEL), self._stage_ends[-1] + 1, PANEL)
             panels = np.empty(shape, np.float32)
@@ -55,6 +58,8 @@ class Scan(Index):
 
             run_chunks(sketch, len(panels), threads, block, block)
         self._sketches = Sketches(panels, self._stage_ends, rows, projection.unit)
+        # Each call reads all the sketches from memory, and should still end within a moment.
+        self.steady_chunk = min(2**33 // panels.size, 128 * GROUP) * (panels.nbytes > 2**24)
         self._points, self.needed = frozen(points), factors != 0
 
     def _arrange(self, points: FloatArray, block: int, threads: int) -> IntArray:

@@ -9,7 +9,7 @@ import numpy as np
 from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, sorting
 from localmethods.engine import rules
 from localmethods.engine.offering import REORDERING
-from localmethods.engine.threads import run_chunks
+from localmethods.engine.threads import run_chunks, thread_limit
 from localmethods.search.choice import can_filter, choose_method
 from localmethods.search.cover_tree import CoverTree
 from localmethods.search.distances import Distance
@@ -149,7 +149,9 @@ class Searcher:
         width = max(width, self._n_columns, self._index.held)
         # Very wide work still takes a few queries at a time, to repay its calls.
         largest = max(1, BATCH_ENTRIES // width, min(_FEW_QUERIES, 8 * BATCH_ENTRIES // width))
-        run_chunks(run, len(queries), threads, self._index.smallest_chunk, largest, label)
+        share = -(-len(queries) // min(threads, thread_limit.get()))
+        smallest = max(self._index.smallest_chunk, min(self._index.steady_chunk, share // 2))
+        run_chunks(run, len(queries), threads, smallest, largest, label)
 
     def _locality_order(self, queries: FloatArray, threads: int) -> IntArray:
         if len(queries) <= _UNSORTED_QUERIES or self.n_rows * self._n_columns <= _UNSORTED_CELLS:
@@ -163,21 +165,12 @@ class Searcher:
         run_chunks(locate, len(queries), threads, block, block)
         return sorting(homes)
 
-    def all_nearest(
-        self, queries: FloatArray, k: int, threads: int, reach: FloatArray | None = None
-    ) -> tuple[FloatArray, IntArray]:
-        """Return `nearest` for any number of queries.
-
-        With a ``reach`` for each, entries beyond it may mean nothing, and equal distances come out
-        equal whatever the index.
-        """
+    def all_nearest(self, queries: FloatArray, k: int, threads: int) -> tuple[FloatArray, IntArray]:
+        """Return `nearest` for any number of queries."""
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         has_repeats = repeats_often(queries)
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
-            if reach is not None and k <= LONG_LIST and self.recall(k) == 1:
-                distances[positions], rows[positions] = self._capped(batch, k, reach[positions])
-                return
             if not has_repeats:
                 distances[positions], rows[positions] = self.nearest(batch, k)
                 return
@@ -188,16 +181,26 @@ class Searcher:
         self.for_each_batch(queries, answer, max(k, 128), threads)
         return distances, rows
 
-    def _capped(
-        self, queries: FloatArray, k: int, reach: FloatArray
+    def nearest_within(
+        self, queries: FloatArray, k: int, reach: FloatArray, is_in_order: bool, threads: int
     ) -> tuple[FloatArray, IntArray]:
-        rule = rules.nearest(len(queries), k)
-        rule.distances[:] = self.distance.surrogate(reach[:, None]) * (1 + 1e-9)
-        self._search(rule, queries)
-        rows = rule.rows[:, :k]
-        return np.where(
-            rows < self.n_rows, self.distance.finish(rule.distances[:, :k]), np.inf
-        ), rows
+        """Return `all_nearest`, in which an entry beyond its query's reach may mean nothing.
+
+        Only with ``is_in_order`` do equal distances come out equal whatever the index.
+        """
+        if k > LONG_LIST or self.recall(k) != 1:
+            return self.all_nearest(queries, k, threads)
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+
+        def answer(positions: IntArray, batch: FloatArray) -> None:
+            rule = rules.nearest(len(batch), k)
+            rule.distances[:] = self.distance.surrogate(reach[positions, None]) * (1 + 1e-9)
+            self._search(rule, batch, is_in_order)
+            found = np.where(rule.rows < self.n_rows, self.distance.finish(rule.distances), np.inf)
+            distances[positions], rows[positions] = found[:, :k], rule.rows[:, :k]
+
+        self.for_each_batch(queries, answer, max(k, 128), threads)
+        return distances, rows
 
     def nearest(
         self, queries: FloatArray, k: int, settles_ties: bool = True
@@ -220,10 +223,7 @@ class Searcher:
         rule = rules.nearest(len(queries), min(k + checks_order, self.n_rows))
         self._search(rule, queries, is_in_order=False)
         if checks_order:
-            nearer, further = rule.distances[:, : rule.k - 1], rule.distances[:, 1 : rule.k]
-            close = np.flatnonzero(
-                ((nearer > 0) & (further <= nearer * (1 + REORDERING))).any(axis=1)
-            )
+            close = close_calls(rule.distances[:, : rule.k])
             if len(close):
                 again = rules.nearest(len(close), rule.k)
                 self._search(again, queries[close])
@@ -285,6 +285,12 @@ class Searcher:
                 owners, rows, distances = owners[is_inside], rows[is_inside], distances[is_inside]
             yield part, sorted_matches(owners, rows, distances, beyond)
             start = part.stop
+
+
+def close_calls(distances: FloatArray) -> IntArray:
+    """Return the sorted lists in which the order of summation could change the order of rows."""
+    nearer, further = distances[:, :-1], distances[:, 1:]
+    return np.flatnonzero(((nearer > 0) & (further <= nearer * (1 + REORDERING))).any(axis=1))
 
 
 def refuse_overflow(distances: FloatArray) -> None:

@@ -11,10 +11,17 @@ from localmethods.engine.metrics import distances_to_boxes
 from localmethods.engine.threads import report
 from localmethods.search.distances import Distance
 from localmethods.search.plans import Plan, build_searcher
-from localmethods.search.searcher import Matches, Searcher, refuse_overflow, sorted_matches
+from localmethods.search.searcher import (
+    Matches,
+    Searcher,
+    close_calls,
+    refuse_overflow,
+    sorted_matches,
+)
 from localmethods.search.supplied import Opaque
 from localmethods.shards.table import ShardedTable
 from localmethods.tables.arranging import Block
+from localmethods.tables.observations import column_ranges
 from localmethods.tables.ranking import Ranking
 
 UNSHARDED_METRICS = ("precomputed", "tangent")
@@ -22,7 +29,7 @@ UNSHARDED_METRICS = ("precomputed", "tangent")
 _ENTRIES = 2**21
 """About the most neighbours, or pairs of a query and a shard, that the client holds at a time."""
 _SWEPT_QUERIES = 32
-_WIDENING = 4
+_WIDENING = 2
 
 Lists = tuple[IntArray, IntArray, FloatArray]
 """For each neighbour, its query, its row and its distance."""
@@ -51,15 +58,18 @@ class _Shard:
 
     def bounds(self) -> FloatArray:
         """Return each column's ends, which are infinite where it has a gap."""
-        ends = np.array([self._points.min(axis=0), self._points.max(axis=0)], np.float64)
+        ends = np.array(column_ranges(self._points), np.float64)
         return np.where(np.isnan(ends), [[-np.inf], [np.inf]], ends)
+
+    def is_scanned(self) -> bool:
+        return self._index is not None and self._index.method == "scan"
 
     def recall(self, k: int) -> float:
         return self._index.recall(min(k, len(self._points))) if self._index else 1.0
 
-    def nearest(self, k: int, queries: FloatArray, reach: FloatArray) -> Lists:
+    def nearest(self, k: int, is_in_order: bool, queries: FloatArray, reach: FloatArray) -> Lists:
         searcher, k = self._searcher(len(queries)), min(k, len(self._points))
-        distances, rows = searcher.all_nearest(queries, k, self._threads, reach)
+        distances, rows = searcher.nearest_within(queries, k, reach, is_in_order, self._threads)
         owners, places = np.nonzero(distances <= np.minimum(reach, 1e308)[:, None])
         return (
             owners.astype(np.int32),
@@ -92,6 +102,7 @@ class ShardedSearcher:
         self.table, self.distance, self.n_rows, self.method = table, distance, len(table), "shards"
         settings = ranking, distance, plan, threads, table.blocks.is_kept
         self.shards = table.blocks.derive(_Shard, *settings)
+        self._is_scanned = self.shards.is_kept and any(self.shards.ask(_Shard.is_scanned))
         self._boxes = np.array(self.shards.ask(_Shard.bounds))
 
     def recall(self, k: int) -> float:
@@ -126,19 +137,27 @@ class ShardedSearcher:
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
 
         def work(positions: IntArray, batch: FloatArray) -> None:
-            best, gaps = rules.nearest(len(batch), k), self._gaps(batch)
-            for is_due in self._rounds(gaps):
-                reach = best.distances[:, k - 1].copy()
-                asked = _by_shard(is_due & (gaps <= reach[:, None]))
-                each = {at: (batch[some], reach[some]) for at, some in asked.items()}
-                found = self.shards.ask(_Shard.nearest, k, each=each)
-                for (at, some), (owners, own, lengths) in zip(asked.items(), found, strict=True):
-                    rules.offer_each(best, some[owners], own + self.table.starts[at], lengths)
+            # As on one machine, a scan sums in any order, and in the tree's only for close calls.
+            best = self._merged(batch, min(k + self._is_scanned, self.n_rows), not self._is_scanned)
             distances[positions], rows[positions] = best.distances[:, :k], best.rows[:, :k]
+            if self._is_scanned and len(close := close_calls(best.distances[:, : best.k])):
+                again, some = self._merged(batch[close], k, True), positions[close]
+                distances[some], rows[some] = again.distances[:, :k], again.rows[:, :k]
 
         self.for_each_batch(queries, work, k, threads)
         refuse_overflow(distances)
         return distances, rows
+
+    def _merged(self, queries: FloatArray, k: int, is_in_order: bool) -> rules.Nearest:
+        best, gaps = rules.nearest(len(queries), k), self._gaps(queries)
+        for is_due in self._rounds(gaps):
+            reach = best.distances[:, k - 1].copy()
+            asked = _by_shard(is_due & (gaps <= reach[:, None]))
+            each = {at: (queries[some], reach[some]) for at, some in asked.items()}
+            found = self.shards.ask(_Shard.nearest, k, is_in_order, each=each)
+            for (at, some), (owners, rows, distances) in zip(asked.items(), found, strict=True):
+                rules.offer_each(best, some[owners], rows + self.table.starts[at], distances)
+        return best
 
     def _rounds(self, gaps: FloatArray) -> Iterator[Any]:
         """Yield which queries meet which shards. What one round finds spares work in the next."""

@@ -3,9 +3,11 @@
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
+from uuid import uuid4
 
 from localmethods.engine.threads import report, reporter, thread_limit
 
@@ -18,6 +20,8 @@ class Call:
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         self._function, self._arguments = function, arguments
+        # Dask learns how long tasks take by their names.
+        self.name = getattr(function, "__name__", "call").strip("_<>")
 
     def __call__(self, *parts: Any) -> Any:
         return self._function(*parts, *self._arguments)
@@ -114,23 +118,56 @@ class Placed(Shards):
         return Placed(run("persist", self._tasks(calls)))
 
     def _ask(self, calls: Mapping[int, Call]) -> list[Any]:
-        return run("compute", self._tasks(calls))
+        return run("compute", self._tasks(calls)) if calls else []
 
 
 def task(call: Call, *parts: Any) -> Any:
     """Return the delayed result of a call on delayed parts."""
     import dask
 
-    return dask.delayed(Call.alone, name="localmethods", pure=False)(call, *parts)
+    return dask.delayed(Call.alone, pure=False)(
+        call, *parts, dask_key_name=f"{call.name}-{uuid4().hex}"
+    )
 
 
 def run(how: str, tasks: list[Any]) -> list[Any]:
     """Compute or persist tasks on the current cluster, or failing one on Dask's threads."""
     import dask
 
+    with _quietly():
+        return list(getattr(dask, how)(*tasks, optimize_graph=False))
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Queries travel in the graph, which Dask would advise against."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        return list(getattr(dask, how)(*tasks, optimize_graph=False))
+        yield
+
+
+def spread_evenly(tasks: list[Any], sources: list[Any], sizes: list[int]) -> list[Any]:
+    """Persist tasks so that each worker gets its share of the rows, moving few of their sources."""
+    if (client := current_client()) is None or not (threads := client.nthreads()):
+        return run("persist", tasks)
+    from distributed import futures_of
+
+    holders = client.who_has([future for each in sources for future in futures_of(each)])
+    room = {worker: sum(sizes) * count / sum(threads.values()) for worker, count in threads.items()}
+    largest_first, places = sorted(range(len(sizes)), key=lambda at: -sizes[at]), {}
+    for must_move in False, True:
+        for at in (at for at in largest_first if at not in places):
+            near = [w for w in holders.get(sources[at].key, ()) if room.get(w, 0) > sizes[at] / 2]
+            if near or must_move:
+                places[at] = max(near or room, key=room.__getitem__)
+                room[places[at]] -= sizes[at]
+    with _quietly():
+        return [
+            client.persist(
+                each, workers=[places[at]], allow_other_workers=True, optimize_graph=False
+            )
+            for at, each in enumerate(tasks)
+        ]
 
 
 def current_client() -> Any:

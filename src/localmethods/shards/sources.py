@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.shards.places import Call, Placed, Shards, Streamed, run, task
+from localmethods.shards.places import Call, Placed, Shards, Streamed, run, spread_evenly, task
 from localmethods.tables.frames import is_dask, join_results
 
 LEAST_MAPPED_BYTES = 2**26
@@ -62,9 +62,8 @@ def raw_shards(given: Raw) -> Shards:
     parts = run("persist", partitions(given.X))
     lengths = Placed(parts).ask(len)
     columns = [_aligned(each, lengths, name) for name, each in list(given._asdict().items())[1:]]
-    return Placed(
-        run("persist", [task(Call(Raw), *each) for each in zip(parts, *columns, strict=True)])
-    )
+    tasks = [task(Call(Raw), *each) for each in zip(parts, *columns, strict=True)]
+    return Placed(spread_evenly(tasks, parts, lengths))
 
 
 def partitions(data: Any) -> list[Any]:
