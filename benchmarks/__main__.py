@@ -16,6 +16,7 @@ from benchmarks import (
     smoothers,
     startup,
     tuning,
+    wide,
 )
 
 if __name__ == "__main__":
@@ -36,13 +37,14 @@ if __name__ == "__main__":
         "mixtures": mixtures.run,
         "held-out": held_out.run,
         "shards": shards.run,
+        "wide": lambda: wide.run(options.only),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "--part", choices=parts, action="append", help="run this part (default: all)"
     )
     parser.add_argument(
-        "--only", default="", metavar="TEXT", help="run the races whose name has this text"
+        "--only", default="", metavar="TEXT", help="run the races or jobs whose name has this text"
     )
     options = parser.parse_args()
     passed = True
