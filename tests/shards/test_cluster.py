@@ -102,7 +102,7 @@ def folder(tmp_path):
 def test_a_folder_on_a_cluster_gives_what_one_file_does(
     cluster, folder, capsys, monkeypatch, arguments
 ):
-    monkeypatch.setattr(folders, "SAMPLE_ROWS", 344 if arguments[0] == "smooth" else 100)
+    monkeypatch.setattr(folders, "SAMPLE_ROWS", 100)
     name, *others = arguments
     found = output(capsys, name, folder, *others, "--scheduler", cluster.scheduler_address)
     expected = output(capsys, name, EXAMPLES / "penguins.csv", *others)

@@ -323,3 +323,22 @@ def test_what_needs_every_row_says_so():
         knn.fit(in_shards(X), VALUES[:60])
     with pytest.raises(ValueError, match=r"'skewed' contains infinity \(row 900\)"):
         knn.fit(in_shards(X.assign(skewed=X["skewed"].mask(X.index == 900, np.inf))), VALUES)
+
+
+def test_a_lazy_result_and_a_score_are_those_of_the_model_as_it_was():
+    model, y = lm.KNNRegressor(5), VALUES.to_numpy().copy()
+    expected, lazy = model.fit(in_shards(X), y).predict(Q), model.predict(in_shards(Q, [0, 60]))
+    y *= 9
+    assert_allclose(model.predict(Q), expected)
+    assert model.score(in_shards(X), in_shards(VALUES)) == pytest.approx(model.score(X, VALUES))
+    model.fit(X, -y)
+    assert_allclose(lazy.compute(), expected)
+
+
+def test_shards_that_know_only_some_ordered_levels_agree_on_their_order():
+    frame = pd.DataFrame({"level": list("aaccbb"), "x": np.arange(6.0)})
+    ordered = {"level": pd.CategoricalDtype(ordered=True)}
+    parts = lm.NeighborIndex(dd.from_pandas(frame, npartitions=3).astype(ordered))
+    np.testing.assert_equal(
+        parts.query(frame, 6), lm.NeighborIndex(frame.astype(ordered)).query(frame, 6)
+    )

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from localmethods.decisions.classes import ClassTarget, ClassTotals
-from localmethods.decisions.estimator import Estimator
+from localmethods.decisions.estimator import Classifier, Estimator
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
@@ -47,7 +47,7 @@ def log_shares(logs: FloatArray) -> FloatArray:
     return np.asarray(logs - np.log(np.exp(logs).sum(axis=0)))
 
 
-class BayesClassifier(ClassifierMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
+class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
     """Arrays have the classes along their first axis until they are handed to the user."""
 
     bandwidth: Any

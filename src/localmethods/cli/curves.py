@@ -61,6 +61,10 @@ class Curves:
     def stretch(self, groups: list[Group]) -> tuple[Any, Any]:
         """Return the ends of x: the limits, or else the range of these groups."""
         x = np.concatenate([self.x[group.rows] for group in groups])
+        if groups[0].model._table:
+            table = groups[0].model._table
+            stats, column = table.totals.columns.moments, table.heading.schema.columns[0]
+            x = column.between(np.append(stats.low, stats.high)).astype(x.dtype)
         low, high = (
             own if given is None else x.dtype.type(given)
             for own, given in zip((x.min(), x.max()), self.limits, strict=True)

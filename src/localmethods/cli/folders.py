@@ -22,6 +22,7 @@ from localmethods.shards.places import Call, Placed, run, task
 SAMPLE_ROWS = 20_000
 
 _PATIENCE_SECONDS = 5
+_WITNESSES = 3
 
 
 def _need_dask() -> None:
@@ -61,6 +62,11 @@ def connected(address: str | None) -> Iterator[None]:
 def _some_rows(path: Path, share: float) -> Layout:
     layout = read_layout(path, None, None)
     rows = thinned(np.arange(layout.cells.height), max(round(share * layout.cells.height), 1))
+    for column in layout.cells:
+        # A column that is seldom filled, or seldom holds a fraction, must not seem never to.
+        for is_rare in column.is_not_null(), column.str.contains(r"\.\d*[1-9]").fill_null(False):
+            if not is_rare.gather(rows).any():
+                rows = np.union1d(rows, is_rare.arg_true().head(_WITNESSES))
     return replace(layout, cells=layout.cells[rows], lines=layout.lines.gather(rows))
 
 

@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from localmethods.records import Record
+from localmethods.tables.frames import is_dask
 from localmethods.tables.schema import Schema
+from localmethods.tables.targets import Targets
 
 Value = TypeVar("Value")
 
@@ -73,3 +75,30 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._lazy[name] = compute()
         value: Value = self._lazy[name]
         return value
+
+
+def _computed(values: Any) -> Any:
+    return np.asarray(values.compute()) if is_dask(values) else values
+
+
+class Regressor(RegressorMixin):  # type: ignore[misc]
+    """scikit-learn's, for tables in shards too."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², the share of the target's variance that the predictions account for."""
+        from sklearn.metrics import r2_score
+
+        y, found, weights = map(_computed, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, found, sample_weight=weights))
+
+
+class Classifier(ClassifierMixin):  # type: ignore[misc]
+    """scikit-learn's, for tables in shards and classes of any kind too."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows for which every target is predicted right."""
+        y, found, weights = map(_computed, (y, self.predict(X), sample_weight))
+        columns = Targets(y, len(found), None).labels()
+        truth = np.column_stack([classes.astype(object)[codes] for classes, codes in columns])
+        is_right = found.astype(object).reshape(truth.shape) == truth
+        return float(np.average(is_right.all(axis=1), weights=weights))

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.decisions.calibration import check_level
 from localmethods.decisions.classes import ClassTarget
+from localmethods.decisions.estimator import Classifier
 from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.neighbors.finding import Window
 from localmethods.neighbors.geometry import is_auto
@@ -35,7 +35,7 @@ _SCORED_ROWS = 5000
 _DIAGNOSTICS = ("acceptance_rate", "effective_sample_size")
 
 
-class BayesianKNNClassifier(ClassifierMixin, Indexed):  # type: ignore[misc]
+class BayesianKNNClassifier(Classifier, Indexed):
     """Probabilistic kNN (Holmes and Adams 2002), averaged over k and the strength β of the vote.
 
     With s the classes' shares of the k nearest rows, their probabilities are the softmax of β s.

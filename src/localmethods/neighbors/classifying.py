@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from localmethods.decisions.calibration import Scores, check_level, compare, warn_too_few
 from localmethods.decisions.classes import ClassTarget, Voting
+from localmethods.decisions.estimator import Classifier
 from localmethods.decisions.explanation import Describer, target_names
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
 from localmethods.neighbors.answering import LocalEstimator
@@ -18,7 +18,6 @@ from localmethods.neighbors.tuning import Trial, check_open_value, open_values
 from localmethods.shards.lazy import takes_shards
 from localmethods.tables.arranging import Training
 from localmethods.tables.rows import Sample
-from localmethods.tables.targets import Targets
 
 _SMOOTHINGS = (1.0, 0.1, 0.01)
 _ROWS_TO_TUNE_SMOOTHING = 4096
@@ -42,7 +41,7 @@ def _likeliest(probabilities: FloatArray, level: float) -> BoolArray:
     return probabilities >= np.take_along_axis(descending, last, axis=1)
 
 
-class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
+class Classifying(Classifier, LocalEstimator):
     """With several targets, each method that gives one array per class gives a list of them."""
 
     smoothing: Any
@@ -148,13 +147,6 @@ class Classifying(ClassifierMixin, LocalEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> AnyArray:
         """Return the class of least expected loss, shape (n_queries,) or (n_queries, n_targets)."""
         return self._predict(self._encode(X))
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows for which every target is predicted right."""
-        predictions = np.asarray(self.predict(X)).astype(object).reshape(-1, len(self._targets))
-        columns = Targets(y, len(predictions), None).labels()
-        truth = np.column_stack([classes.astype(object)[codes] for classes, codes in columns])
-        return float(np.average((predictions == truth).all(axis=1), weights=sample_weight))
 
     @takes_shards
     def predict_proba(self, X: Any) -> Any:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.decisions.calibration import check_level, check_quantiles, compare
+from localmethods.decisions.estimator import Regressor
 from localmethods.decisions.explanation import Describer, free_name, target_names
 from localmethods.decisions.losses import read_loss
 from localmethods.decisions.neighborhoods import Members, Neighborhoods
@@ -26,7 +26,7 @@ _RIDGES = (100.0, 20.0, 4.0, 1.0, 0.2, 0.02)
 _MOST_TUNED_SLOPES = 14
 
 
-class Regressing(RegressorMixin, LocalEstimator):  # type: ignore[misc]
+class Regressing(Regressor, LocalEstimator):
     """With several targets, results have the targets along their second axis."""
 
     degree: Any

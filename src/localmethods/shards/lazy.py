@@ -1,5 +1,6 @@
 """Answers queries that lie in a Dask collection with a collection, computed when asked for."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -51,7 +52,8 @@ def _lazily(
         lengths = Placed(parts).ask(len)
     client = current_client()
     sent = client.scatter([model], broadcast=True, hash=False)[0] if client else None
-    shared = dask.delayed(sent or task(Call(lambda: model)))
+    snapshot = copy.copy(model)  # It may be fitted again before this is computed.
+    shared = dask.delayed(sent or task(Call(lambda: snapshot)))
     # These keep the model's own shards alive for as long as the result may need them.
     anchors = [task(Call(callable), each) for each in _held_parts(model)] if client else []
     answers = [

@@ -118,7 +118,15 @@ class Placed(Shards):
         return Placed(run("persist", self._tasks(calls)))
 
     def _ask(self, calls: Mapping[int, Call]) -> list[Any]:
-        return run("compute", self._tasks(calls)) if calls else []
+        try:
+            return run("compute", self._tasks(calls)) if calls else []
+        except ValueError as error:
+            if not str(error).startswith("Missing dependency"):
+                raise
+            raise ValueError(
+                "This model's rows were on a Dask cluster whose client has closed. Fit it again, "
+                "and use localmethods.save to keep it."
+            ) from None
 
 
 def task(call: Call, *parts: Any) -> Any:

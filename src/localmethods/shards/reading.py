@@ -120,16 +120,31 @@ def _learn(name: Any, parts: list[tuple[Values, FloatArray]], is_categorical: bo
         known = [each for each in arrays if (each == each).any()] or arrays[:1]
         return learn_column(name, np.concatenate(known), False)
     labels = [coded(each) for each, _ in parts]
-    places = {
-        value: at
-        for at, value in enumerate(dict.fromkeys(v for each in labels for v in each.values))
-    }
+    values = list(dict.fromkeys(value for each in labels for value in each.values))
+    if any(each.is_ordered for each in labels):
+        orders = [[v for v in each.values if not is_missing(v)] for each in labels]
+        values = [*_one_order(name, orders), *filter(is_missing, values)]
+    places = {value: at for at, value in enumerate(values)}
     counts = np.zeros(len(places))
     for each, (_, own) in zip(labels, parts, strict=True):
         np.add.at(counts, [places[each.values[code]] for code in each.codes], own)
     flags = np.any([each[2:] for each in labels], axis=0).tolist()
     whole = Coded(np.arange(len(places)), list(places), *flags)
     return learn_column(name, whole, is_categorical, counts=counts)
+
+
+def _one_order(name: Any, orders: list[list[Any]]) -> list[Any]:
+    """Return an order of levels that every shard's agrees with."""
+    levels = {level for each in orders for level in each}
+    for whole in max(orders, key=len), sorted(levels):
+        places = {level: at for at, level in enumerate(whole)}
+        if len(places) == len(levels) and all(
+            each == sorted(each, key=places.__getitem__) for each in orders
+        ):
+            return whole
+    raise ValueError(
+        f"The shards order the levels of column {name!r} differently. Give them one order."
+    )
 
 
 def _encode(

@@ -1,5 +1,6 @@
 """Cuts the arguments of `fit` into shards that line up, row for row."""
 
+import copy
 import itertools
 import mmap
 from typing import Any, NamedTuple
@@ -82,7 +83,8 @@ def _cut(values: Any, cuts: list[slice], name: str) -> list[Any]:
     if values is None or np.isscalar(values):
         return [values] * len(cuts)
     _check_length(len(values), cuts[-1].stop, name)
-    return [getattr(values, "iloc", values)[cut] for cut in cuts]
+    parts = [getattr(values, "iloc", values)[cut] for cut in cuts]
+    return parts if name == "X" or isinstance(values, np.memmap) else list(map(copy.copy, parts))
 
 
 def _check_length(length: int, n_rows: int, name: str) -> None:

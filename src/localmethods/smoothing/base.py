@@ -6,11 +6,10 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.calibration import check_level, check_quantiles, compare
-from localmethods.decisions.estimator import Estimator
+from localmethods.decisions.estimator import Estimator, Regressor
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
@@ -37,7 +36,7 @@ _FLATTERY = 4.0
 """In rows: how much each tuned setting after the first lowers the leave-one-out squares."""
 
 
-class Smoother(RegressorMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
+class Smoother(Regressor, Estimator, metaclass=ABCMeta):
     """With several targets, each result has an axis for them after that of the queries."""
 
     n_jobs: Any
