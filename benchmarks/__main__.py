@@ -29,6 +29,7 @@ if __name__ == "__main__":
             ]
         ),
         "startup": startup.run,
+        "large-file": startup.run_large_file,
         "tuning": tuning.run,
         "memory": memory.run,
         "accuracy": accuracy.run,

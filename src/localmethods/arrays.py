@@ -82,7 +82,8 @@ def ordering(values: AnyArray) -> tuple[IntArray, AnyArray]:
         return order, values.take(order)
     mask = 2 ** len(values).bit_length() - 1
     packed = np.add(values, 0.0, dtype=np.float64).view(np.int64)
-    packed ^= (packed >> 63) & (2**63 - 1)  # Negative floats count downward.
+    for block in np.split(packed, range(2**16, len(packed), 2**16)):
+        block ^= (block >> 63) & (2**63 - 1)  # Negative floats count downward.
     packed &= ~mask
     packed |= np.arange(len(values), dtype=np.int32)
     packed.sort()

@@ -1,6 +1,8 @@
 """What every estimator does alike for scikit-learn: its parameters, its columns and its state."""
 
+import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -13,6 +15,11 @@ from localmethods.tables.schema import Schema
 from localmethods.tables.targets import Targets
 
 Value = TypeVar("Value")
+
+
+@cache
+def _parameters(kind: Any) -> list[str]:
+    return sorted(inspect.signature(kind).parameters)
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -28,7 +35,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._lazy: dict[str, Any] = {}
-        self._fitted_params = self.get_params(deep=False)
+        kind: Any = type(self)
+        self._fitted_params = {name: vars(self)[name] for name in _parameters(kind)}
 
     def _state(self) -> dict[str, Any]:
         """Return what was learned, under the names that the manual gives for the model file."""

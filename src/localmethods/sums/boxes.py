@@ -1,6 +1,7 @@
 """Arranges the rows of a sum in a tree of boxes, and expands the boxes in series."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,15 @@ _SERIES_NUMBERS = 2**21
 def no_series(n_boxes: int) -> Series:
     """Return the lack of expansions for so many boxes."""
     return Series(np.full(n_boxes, -1), np.empty(0), np.empty((0, 0, 0, 0, 0)))
+
+
+@cache
+def _chebyshev(order: int) -> tuple[FloatArray, FloatArray]:
+    """Return Chebyshev's points, and what turns his polynomials' moments into weights there."""
+    nodes, to_nodes = chebpts1(order), np.zeros((order, WIDTH))
+    to_nodes[:, :order] = chebvander(nodes, order - 1).T * (2 / order)
+    to_nodes[0] /= 2
+    return nodes, to_nodes
 
 
 def _write_rows(out: FloatArray, rows_at: Callable[[slice], FloatArray]) -> None:
@@ -190,10 +200,7 @@ class BoxTree:
         chosen = chosen[np.argsort(-sizes[chosen], kind="stable")[:room]]
         sides = (1,) * (MOST_COLUMNS - n_columns) + (order,) * n_columns
         weights = np.zeros((len(chosen), n_sums, *sides))
-        nodes = chebpts1(order)
-        to_nodes = np.zeros((order, WIDTH))
-        to_nodes[:, :order] = chebvander(nodes, order - 1).T * (2 / order)
-        to_nodes[0] /= 2
+        nodes, to_nodes = _chebyshev(order)
 
         def expand(part: slice) -> None:
             scratch = aligned(MOST_COLUMNS + 1, ORDER, MOMENT_ROWS)

@@ -230,7 +230,7 @@ class KernelSums:
 
         cost = min(len(self.points) * (n_columns + n_sums // 2), 2**12 if index.depth else 2**62)
         most = max(1, 2**13 // (n_columns + n_sums))
-        run_chunks(work, -(-n_queries // WIDTH), threads, 2**17 // cost, most, "Summing")
+        run_chunks(work, -(-n_queries // WIDTH), threads, 2**18 // cost, most, "Summing")
         return result
 
     def _factors(self, form: Compiled, widths: FloatArray) -> FloatArray:
