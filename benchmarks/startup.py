@@ -73,7 +73,9 @@ def run_large_file() -> bool:
         site=random.choice(["north", "south", "east"], 10**6), kind=np.where(noisy > 0, "yes", "no")
     )
     print(
-        "| TABLE's rows | NEW's rows | `predict` | Polars and the library | Ratio |\n|--:|--:|--:|--:|--:|"
+        "| TABLE's rows | NEW's rows | `predict` | Polars and the library | Ratio |",
+        "|--:" * 5 + "|",
+        sep="\n",
     )
     with tempfile.TemporaryDirectory() as folder:
         files = [f"{folder}/{name}.csv" for name in ("table", "new", "out")]
@@ -84,6 +86,7 @@ def run_large_file() -> bool:
             theirs = _seconds([sys.executable, "-c", _BY_HAND, *files], "", 2)
             passed &= ours <= 2 * theirs
             print(
-                f"| {n_rows:,} | {n_new:,} | {duration(ours)} | {duration(theirs)} | {ours / theirs:.2f} |"
+                f"| {n_rows:,} | {n_new:,} | {duration(ours)} | {duration(theirs)} "
+                f"| {ours / theirs:.2f} |"
             )
     return passed

@@ -165,3 +165,10 @@ def test_numbers_that_may_mean_something_else_are_refused(read):
         read(workbook(s=[["a"], [9.5], ["4.250"]]))
     with pytest.raises(ValueError, match="same format"):
         read(workbook(s=[["a"], [0.1]]), like=read(b"a\n10%\n20%\n").habits(["a"]))
+
+
+def test_dashes_under_the_header_are_no_row(read):
+    assert read(b"day,a,b\n,-,-\nMon,1,2\nTue,-,-\n").values.rows() == [
+        ("Mon", 1, 2),
+        ("Tue", None, None),
+    ]

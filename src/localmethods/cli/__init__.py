@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait inside the commands, so that `--help` is quick."""
 
 import gc
+import io
 import sys
 import warnings
 
@@ -52,6 +53,8 @@ def main() -> None:
     # Imports make a great many objects that live on. Sifting them for garbage again and again, and
     # once more at exit, would take a third of a short run.
     gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         run(sys.argv[1:])
     finally:

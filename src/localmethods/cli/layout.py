@@ -19,6 +19,7 @@ _HEAD_ROWS = 30
 _SNIFFED_CHARACTERS = 2000
 # The parsers want a separator even for a single column, so they get one that nobody types.
 _NO_SEPARATOR = "\x1f"
+_RULE = re.compile(r"(\s*-){2,}\s*")
 _SEPARATOR_LINE = re.compile(r'"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
 
 
@@ -88,6 +89,9 @@ def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
         raise ValueError(f"{path} has a header but no rows.")
 
     notes = []
+    if cells.height > 1 and _RULE.fullmatch("".join(each or "" for each in cells.row(0))):
+        notes.append(f"{path}: skipped line {lines[0]}, which has only dashes.")
+        cells, lines, every_line = cells[1:], lines[1:], every_line[1:]
     if n_empty := int((every_line <= lines[-1]).sum()) - len(lines):
         notes.append(f"{path}: skipped {counted(n_empty, 'empty row')}.")
     if line_below_title:

@@ -150,7 +150,7 @@ class ShardedSearcher:
 
     def _merged(self, queries: FloatArray, k: int, is_in_order: bool) -> rules.Nearest:
         best, gaps = rules.nearest(len(queries), k), self._gaps(queries)
-        for is_due in self._rounds(gaps):
+        for is_due in self._rounds(gaps, k):
             reach = best.distances[:, k - 1].copy()
             asked = _by_shard(is_due & (gaps <= reach[:, None]))
             each = {at: (queries[some], reach[some]) for at, some in asked.items()}
@@ -159,7 +159,7 @@ class ShardedSearcher:
                 rules.offer_each(best, some[owners], rows + self.table.starts[at], distances)
         return best
 
-    def _rounds(self, gaps: FloatArray) -> Iterator[Any]:
+    def _rounds(self, gaps: FloatArray, k: int) -> Iterator[Any]:
         """Yield which queries meet which shards. What one round finds spares work in the next."""
         n_queries, n_shards = gaps.shape
         if not self.shards.is_kept:
@@ -173,8 +173,12 @@ class ShardedSearcher:
             np.arange(n_shards) - np.arange(n_queries)[:, None] * n_shards // n_queries
         ) % n_shards
         ranks, done = np.lexsort((turns, gaps)).argsort(axis=1), 0
+        # A round returns about k rows for each query and unit of widening. Few can hurry.
+        widening = (
+            _WIDENING if n_queries >= n_shards else max(_ENTRIES // (n_queries * k), _WIDENING)
+        )
         while done < n_shards:
-            more = done * _WIDENING + 1 if n_queries >= n_shards or not done else n_shards
+            more = done * widening + 1
             yield (ranks >= done) & (ranks < more)
             done = more
 
