@@ -70,7 +70,9 @@ def test_a_tuned_model_takes_the_cosine_and_ignores_row_order():
 
 
 def test_a_million_columns_are_never_made_dense():
-    X = sparse.random_array((2000, 10**6), density=2e-5, rng=np.random.default_rng(0), format="csr")
+    X = sparse.random_array(
+        (2000, 10**6), density=2e-5, random_state=np.random.default_rng(0), format="csr"
+    )
     model = lm.KNNClassifier(1, "cosine").fit(X[:9], np.arange(9))
     model.predict(X[:9])
     tracemalloc.start()
