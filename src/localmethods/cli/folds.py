@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,14 +92,8 @@ class Folds:
         return np.tile(counts / counts.sum(), (n_held, 1))
 
     def _answers(self, method: Any, rest: IntArray, held: IntArray) -> FloatArray:
-        job, target = self.job, pl.Series(self.job.target.name, self.targets[rest])
-        part = replace(
-            job,
-            request=job.request._replace(method=method),
-            features=job.features[rest],
-            target=target,
-            is_sharded=False,
-        )
+        job = self.job
+        part = job.part(method, rest, pl.Series(job.target.name, self.targets[rest]))
         token = reporter.set(None)
         try:
             with warnings.catch_warnings(action="ignore"):

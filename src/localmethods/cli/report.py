@@ -1,7 +1,6 @@
 """The pages of `compare --report` and `fit --report`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,14 +60,7 @@ def write_comparison(ranking: Ranking, path: Path) -> None:
     """Write the ranking, and an account of the best method on the rows that were compared."""
     job, used = ranking.folds.job, np.sort(ranking.folds.used)
     page = _opening(job, ranking, ranking.verdict())
-    request = job.request._replace(method=Method(ranking.best.method))
-    best = replace(
-        job,
-        request=request,
-        features=job.features[used],
-        target=job.target.gather(used),
-        is_sharded=False,
-    )
+    best = job.part(Method(ranking.best.method), used, job.target.gather(used))
     _figures(page, [loss_drawing(ranking), score_drawing(ranking.folds, ranking.best)])
     _closing(page, best, best.fit(), ranking, path)
 

@@ -1,6 +1,6 @@
 """From the user's files to a fitted model and the rows to ask it about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -56,6 +56,11 @@ class Job:
                 kind=self.target.dtype if self.target.dtype == pl.String else None,
             )
         )
+
+    def part(self, method: Any, rows: IntArray, target: pl.Series) -> "Job":
+        """Return the job of another method on some of these rows, which have these targets."""
+        request, features = self.request._replace(method=method), self.features[rows]
+        return replace(self, request=request, features=features, target=target, is_sharded=False)
 
     @property
     def n_rows(self) -> int:

@@ -271,7 +271,10 @@ def contours(
         raise TypeError("Contours by mass take a KernelDensity.")
     if mass is None:
         mass = (0.25, 0.5, 0.75, 0.95) if len(models) == 1 else (0.5, 0.9)
-    shares, ax, entries = np.unique(mass)[::-1], style.axes_for(ax), []
+    shares = np.unique(mass)[::-1]
+    if not ((shares > 0) & (shares < 1)).all():
+        raise ValueError(f"mass must be between 0 and 1, such as 0.9; got {shares.tolist()}.")
+    ax, entries = style.axes_for(ax), []
     lines = [_Line(list(models.values()), at, limits and limits[at]) for at in range(2)]
     sides = [line.points(_MAP_POINTS) for line in lines]
     x, y = (style.in_units(line.column, side) for line, side in zip(lines, sides, strict=True))
@@ -325,8 +328,6 @@ def _map(
     shifts = [line.shift(model) for line in lines]
     grid = np.stack(np.meshgrid(*sides), axis=2).reshape(-1, 2) - shifts
     draws = model._support.backward(model._proper("contours").even_draws(14))
-    if not ((shares > 0) & (shares < 1)).all():
-        raise ValueError(f"mass must be between 0 and 1, such as 0.9; got {shares.tolist()}.")
     return heights(grid).reshape(len(sides[1]), -1), np.quantile(heights(draws), 1 - shares)
 
 

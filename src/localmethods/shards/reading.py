@@ -53,7 +53,8 @@ def _open(raw: Raw, drops_gaps: bool) -> _Opened:
     table = Table(raw.X)
     weights = row_values(raw.sample_weight, table.n_rows, "sample_weight")
     counts = row_values(raw.counts, table.n_rows, "counts")
-    is_kept = None if raw[2] is None and raw[3] is None else (weights > 0) & (counts > 0)
+    is_plain = raw.sample_weight is None and raw.counts is None
+    is_kept = None if is_plain else (weights > 0) & (counts > 0)
     gaps: Any = np.zeros(table.n_columns, bool)
     n_dropped = 0.0
     if drops_gaps:

@@ -196,7 +196,7 @@ class ShardedTable:
         return np.asarray(masses / masses.sum())
 
     def class_growth(self, pilot: Block) -> FloatArray:
-        """Return the same for each class."""
+        """Return `growth` for each class."""
         counts = self.totals.classes[0][1]
         return np.asarray(counts / sum_by(pilot.targets[:, 0], pilot.counts, len(counts)))
 
