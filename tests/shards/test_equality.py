@@ -1,5 +1,6 @@
 """A model fitted to shards answers as one fitted to the whole table does."""
 
+from functools import partial
 from itertools import pairwise
 
 import dask
@@ -16,7 +17,7 @@ from sklearn.base import clone
 
 import localmethods as lm
 from localmethods.search import sharded
-from localmethods.shards import sources, table
+from localmethods.shards import places, sources, table
 
 CUTS = [0, 7, 7, 300, 310, 800, 1200]
 NUMBERS = ["rounded", "skewed"]
@@ -208,16 +209,98 @@ def test_histograms_add_up(bins):
     assert_array_equal(parts.occupied_, whole.occupied_)
 
 
-def test_a_sample_chooses_about_the_bandwidth_and_bins_of_the_whole(monkeypatch):
-    monkeypatch.setattr(table, "PILOT_ROWS", 5000)
-    x = np.random.default_rng(0).normal(size=200_000)
-    for model, read in (
-        (lm.KernelDensity(), lambda m: m.bandwidth_),
-        (lm.Histogram(), lambda m: len(m.edges_)),
-    ):
-        assert read(clone(model).fit(da.from_array(x, 70_000))) == pytest.approx(
-            read(model.fit(x)), rel=0.1
-        )
+@pytest.mark.parametrize(
+    "model",
+    [
+        lm.KernelDensity(),
+        lm.KernelDensity("dpi", period=7),
+        lm.KernelDensity(bounds=(-9, None), transform="log"),
+        lm.Histogram(),
+        lm.Histogram("fd", limits=(0, 1)),
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_one_column_is_tuned_on_peaks_too_faint_for_the_pilot(model, monkeypatch):
+    monkeypatch.setattr(table, "PILOT_ROWS", 3000)
+    random = np.random.default_rng(0)
+    peaks = random.integers(-5, 5, 20_000) / 5 + random.normal(size=20_000) / 100
+    x, weights = np.sort(np.append(random.normal(size=80_000), peaks)), random.random(100_000)
+    parts, whole = (clone(model).fit(each, None, weights) for each in (da.from_array(x, 30_000), x))
+    if hasattr(whole, "edges_"):
+        assert len(parts.edges_) == pytest.approx(len(whole.edges_), rel=0.02)
+    else:
+        assert parts.bandwidth_ == pytest.approx(whole.bandwidth_, rel=0.02)
+
+
+def test_a_kernel_in_two_columns_narrows_only_for_detail_that_all_the_rows_show(monkeypatch):
+    monkeypatch.setattr(table, "PILOT_ROWS", 1500)
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(30_000, 2))
+    dots = random.integers(50, size=noise.shape) + noise / 20
+    assert lm.KernelDensity().fit(da.from_array(dots, 9000)).bandwidth_.max() < 0.1
+    for smooth in noise, np.tile(noise[:10_000], (3, 1)):
+        parts, whole = (lm.KernelDensity().fit(x) for x in (da.from_array(smooth, 9000), smooth))
+        assert parts.bandwidth_ == pytest.approx(whole.bandwidth_, rel=0.25)
+
+
+@pytest.mark.parametrize("place", [np.asarray, partial(da.from_array, chunks=9000)])
+def test_a_bayes_classifier_finds_detail_that_its_trial_is_too_small_for(place):
+    x = np.random.default_rng(0).random((31_000, 2))
+    y = np.sin(100 * x[:, 0]) * np.sin(100 * x[:, 1]) > 0
+    model = lm.KernelDensityClassifier().fit(place(x[1000:]), y[1000:])
+    assert model.score(x[:1000], y[:1000]) > 0.8
+    assert model.loo_scores_["accuracy"]["model"] == pytest.approx(
+        model.score(x[:1000], y[:1000]), abs=0.04
+    )
+
+
+@pytest.mark.parametrize("columns", [["kind"], ["skewed", "kind"]], ids=str)
+@pytest.mark.parametrize("model", [lm.NaiveBayes(bandwidth=0.3), lm.KernelDensityClassifier(0.3)])
+def test_bayes_scores_leave_sampled_rows_out_from_among_all(model, columns):
+    whole, parts = (each.loo_scores_["log_loss"]["model"] for each in both(model, columns))
+    assert parts == pytest.approx(whole, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lm.KernelDensity(1.0),
+        lm.KernelDensity([[1, 0.5], [0.5, 1]], "biweight"),
+        lm.KernelDensity(1.0, period=[1000, None], bounds=[None, (0, None)]),
+        lm.KernelDensity(1.0, lambda u: (abs(u) < 1) * 1.5 * u**2),
+        lm.LocalPolynomial(1.0),
+        lm.KernelDensityClassifier(1.0),
+    ],
+    ids=repr,
+)
+def test_a_shard_out_of_reach_is_not_summed(model, monkeypatch):
+    x = np.column_stack([np.arange(0, 1000, 0.5), np.random.default_rng(0).random(2000)])
+    y, queries = np.arange(2000) % 3, np.array([[0.1, 0.5], [350, 0.2], [399.9, 0.5]])
+    parts, whole = clone(model).fit(da.from_array(x, 200), y), clone(model).fit(x, y)
+    name = next(each for each in ("pdf", "predict_proba", "predict") if hasattr(model, each))
+    asked, ask = set(), places.Placed._ask
+    monkeypatch.setattr(places.Placed, "_ask", lambda *a: asked.update(a[1]) or ask(*a))
+    assert_allclose(getattr(parts, name)(queries), getattr(whole, name)(queries), 2e-6)
+    assert asked == {0, 3, 4} | ({9} if getattr(model, "period", None) else set())
+
+
+def test_a_class_is_summed_from_far_shards_if_the_near_ones_lack_it():
+    x, y = np.arange(0, 60, 0.1), np.arange(600) >= 500
+    for model in lm.NaiveBayes(bandwidth=1.0), lm.KernelDensityClassifier(1.0):
+        parts, whole = (clone(model).fit(each, y) for each in (da.from_array(x, 100), x))
+        assert_allclose(parts.predict_log_proba(x[::50]), whole.predict_log_proba(x[::50]), 0, 1e-6)
+
+
+def test_bands_know_of_rows_that_the_pilot_lacks():
+    random = np.random.default_rng(0)
+    x = np.append(random.random(30_000), np.linspace(1, 3, 60))
+    y = x + random.normal(size=len(x))
+    parts, whole = (
+        np.ptp(lm.LocalPolynomial(0.1).fit(each, y).confidence_interval([1.5, 2, 2.5]), axis=1)
+        for each in (da.from_array(x, 9000), x)
+    )
+    assert parts == pytest.approx(whole, rel=0.25)
 
 
 @pytest.mark.parametrize(

@@ -23,14 +23,10 @@ def edges_by_rule(
     high: float,
     is_fixed: tuple[bool, bool],
     n_columns: int,
-    growth: float = 1.0,
 ) -> FloatArray:
-    """Return the edges for a column between two ends. A fixed end is itself an edge.
-
-    The line may be a sample of a table that has ``growth`` times its rows.
-    """
+    """Return the edges for a column between two ends. A fixed end is itself an edge."""
     # Bins widen with the columns, as Scott's rule says for normal rows.
-    widening = line.size ** (1 / 3 - 1 / (n_columns + 2)) * growth ** (-1 / (n_columns + 2))
+    widening = line.size ** (1 / 3 - 1 / (n_columns + 2))
     step = 0.0
     if rule == "auto":
         column = untied(line)
@@ -39,7 +35,7 @@ def edges_by_rule(
         # Scott's width is about the most that any density calls for, point masses and all.
         width = max(max(min(chosen, 1.07 * _scott(line)), column.step) * widening, column.step)
     elif rule == "sturges":
-        return np.linspace(low, high, math.ceil(math.log2(line.size * growth) + 1 - 1e-9) + 1)
+        return np.linspace(low, high, math.ceil(math.log2(line.size) + 1 - 1e-9) + 1)
     elif rule == "cv":
         width = _cross_validated(line, low, high, widening)
     else:

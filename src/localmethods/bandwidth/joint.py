@@ -12,6 +12,7 @@ from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.matrix import matrix_power, normal_factor, plug_in
 from localmethods.bandwidth.safe import CHANCE_COPIES, ROUNDING_FLOOR, safe_bandwidth, untied
+from localmethods.sums.spread import Spread
 from localmethods.tables.observations import Distinct, Observations, merged
 
 _PLUG_IN_COLUMNS = 3
@@ -54,6 +55,13 @@ def joint_bandwidth(rows: Observations, is_diagonal: bool) -> FloatArray:
     return np.asarray(
         np.sqrt(np.diag(matrix)) * units if is_diagonal else matrix * units * units[:, None]
     )
+
+
+def least_factor(rows: Observations, spread: Spread) -> float:
+    """Return the factor below which a kernel would show a column's rounding or point masses."""
+    sample = rows.distinct.sample(_SAMPLE_ROWS)
+    floors = [_floor(_line(rows, sample, at)) for at in range(len(spread.widths))]
+    return float(max(floors / spread.slice_widths))
 
 
 def _line(rows: Observations, sample: Distinct, column: int) -> Line:

@@ -26,7 +26,9 @@ def most_likely(rows: Observations) -> FloatArray:
     """Return each column's bandwidth for a Gaussian kernel."""
     n_columns = rows.cells.shape[1]
     lines = [Line(rows.column(at)) for at in range(n_columns)]
-    start = np.array([line.sd for line in lines]) * normal_factor(n_columns, rows.size)
+    start = np.array([line.sd for line in lines]) * normal_factor(
+        n_columns, rows.size / rows.growth
+    )
     floors = np.array([ROUNDING_FLOOR * untied(line).step for line in lines]) / start
     # Only rows that also share a weight are alike in what leaving one out takes away.
     kinds = merged(np.column_stack([rows.cells, rows.weights]), rows.counts, rows.weights)
@@ -54,6 +56,8 @@ def most_likely(rows: Observations) -> FloatArray:
         )
     elif tied > 0.5:
         warn(f"'mlcv' may be too small, because {tied:.0%} of the rows are in ties with another.")
+    # If these rows are a sample, all of them call for narrower kernels, at the rate of theory.
+    best = np.maximum(best - math.log(rows.growth) / (4 + n_columns), least)
     return np.asarray(start * np.exp(best))
 
 

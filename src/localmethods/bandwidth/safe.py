@@ -66,7 +66,7 @@ def untied(line: Line) -> Untied:
     if not counts.strides[0] and counts[0] == 1:
         return Untied(line, 0.0, False)
     is_tied = counts > 1
-    tied, n_single = counts[is_tied], len(counts) - np.count_nonzero(is_tied)
+    tied, n_single = counts[is_tied], counts.sum(where=~is_tied)
     most = np.inf
     if len(counts) > _POINT_MASSES:
         most = 2 * (np.sort(tied)[-1 - _POINT_MASSES] if len(tied) > _POINT_MASSES else 1.0)

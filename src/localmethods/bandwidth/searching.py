@@ -10,6 +10,9 @@ from localmethods.arrays import FloatArray
 from localmethods.engine.threads import report
 
 _EQUAL = 1e-9
+_CLEAR = 2.5
+"""In standard errors."""
+_HALVINGS = 0.5 ** np.arange(1, 10)
 _STEPS = (1.5, 0.75, 0.35, 0.15, 0.06, 0.02)
 
 
@@ -37,6 +40,22 @@ def least_along(
     return float(found.x if found.fun < risks[best] else places[best])
 
 
+def clearly_best_factor(
+    losses: Callable[[float], FloatArray], weights: FloatArray, least: float = 0.0
+) -> float:
+    """Halve a factor from 1 until some rows clearly lose, and return where they last gained."""
+    best, lowest, shares = 1.0, losses(1.0), weights / weights.sum()
+    for factor in _HALVINGS[least <= _HALVINGS].tolist():
+        gains = lowest - losses(factor)
+        gain = shares @ gains
+        chance = _CLEAR * np.linalg.norm(shares * (gains - gain)) + _EQUAL * abs(shares @ lowest)
+        if gain > chance:
+            best, lowest = factor, lowest - gains
+        elif not gain >= -chance:
+            break
+    return best
+
+
 def least_by_coordinates(
     risk: Callable[[FloatArray], float],
     start: FloatArray,
@@ -62,13 +81,8 @@ def least_by_coordinates(
                     tries += trial[at] != best[at]
                     value = risk(trial) if trial[at] != best[at] else least
                     if value < least - 1e-6 * abs(least):
-                        best, least, length, failures, has_moved = (
-                            trial,
-                            value,
-                            1.5 * length,
-                            1,
-                            True,
-                        )
+                        best, least, has_moved = trial, value, True
+                        length, failures = 1.5 * length, 1
                     else:
                         directions[at], failures = -directions[at], failures + 1
     report("Tuning", most_tries, most_tries)

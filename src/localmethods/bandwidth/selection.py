@@ -14,7 +14,7 @@ from localmethods.bandwidth.likelihood import most_likely
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.safe import rule_of_thumb, safe_bandwidth, untied
 from localmethods.engine.threads import serial_blas, thread_count
-from localmethods.sums.folds import Fold
+from localmethods.sums.folds import Fold, folded
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.tables.frames import Table
 from localmethods.tables.observations import Observations, read_observations
@@ -145,14 +145,13 @@ def _centered(rows: Observations, folds: list[Fold]) -> tuple[Observations, list
     """Cut each circle opposite its mean direction, so that where the user cut it cannot matter."""
     if not any(fold.is_periodic for fold in folds):
         return rows, folds
-    cells, folds, masses = rows.cells.copy(), list(folds), rows.masses
+    folds, masses = list(folds), rows.masses
     for column, fold in enumerate(folds):
         if fold.is_periodic:
-            angles = (cells[:, column] - fold.low) * (2 * math.pi / fold.width)
+            angles = (rows.cells[:, column] - fold.low) * (2 * math.pi / fold.width)
             mean = complex(masses @ np.cos(angles), masses @ np.sin(angles))
             # Evenly spread rows have no mean direction. An odd fraction keeps the cut off ties.
             turned = (np.angle(mean) if abs(mean) > 1e-9 else 0.0) / (2 * math.pi) + 1e-7
             low = fold.low + fold.width * (turned - 0.5)
             folds[column] = Fold(low, low + fold.width, is_periodic=True)
-            cells[:, column] = folds[column].apply(cells[:, column])
-    return rows.moved(cells), folds
+    return rows.moved(partial(folded, folds=folds)), folds

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
+from localmethods.bandwidth.searching import clearly_best_factor
 from localmethods.decisions.classes import ClassTarget, ClassTotals
 from localmethods.decisions.estimator import Classifier, Estimator
 from localmethods.engine.threads import thread_count
@@ -16,8 +17,8 @@ from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.reading import Purpose, read_shards
 from localmethods.shards.sources import Raw, is_mapped, is_sharded
-from localmethods.shards.table import ShardedTable
-from localmethods.tables.arranging import Training, arrange, read_block
+from localmethods.shards.table import ShardedTable, weights_alike
+from localmethods.tables.arranging import Block, Training, arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
 from localmethods.tables.schema import listed, warn
@@ -38,6 +39,8 @@ class Trial(NamedTuple):
     codes: IntArray
     weights: FloatArray
     """Each class's add up to its prior."""
+    own: FloatArray
+    """The weight that leaving each out takes from its class."""
 
 
 def log_shares(logs: FloatArray) -> FloatArray:
@@ -45,6 +48,14 @@ def log_shares(logs: FloatArray) -> FloatArray:
     with np.errstate(invalid="ignore"):
         logs = logs - logs.max(axis=0)
     return np.asarray(logs - np.log(np.exp(logs).sum(axis=0)))
+
+
+def _alike(block: Block, wanted: FloatArray) -> list[FloatArray]:
+    """Return the number and the weight of the rows that have each wanted row's cells and class."""
+    rows = np.column_stack([block.cells, block.targets])
+    return [
+        weights_alike(rows, each, wanted) for each in (block.counts, block.counts * block.weights)
+    ]
 
 
 class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
@@ -67,6 +78,10 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
     @abstractmethod
     def _left_out(self, trial: Trial) -> FloatArray:
         """Return `_log_densities` at each of these rows, from the others."""
+
+    @abstractmethod
+    def _rescale(self, factor: float) -> None:
+        """Multiply the bandwidths of the numeric columns."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -102,6 +117,31 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         training.rows.transform(lambda cells: cells, table.totals.columns)
         self._take(training, state, table)
 
+    @property
+    def _is_sample(self) -> bool:
+        return self._table is not None and not self._table.is_small
+
+    @property
+    def _is_large(self) -> bool:
+        """Whether all the rows may show finer detail than a trial, and it pays to look."""
+        return self._is_sample
+
+    def _tune_on_all_rows(self) -> None:
+        """Narrow the kernels if sampled rows, left out from among all the others, clearly gain."""
+        trial, current = self._scored_trial(), 1.0
+
+        def use(factor: float) -> None:
+            nonlocal current
+            if factor != current:
+                self._rescale(factor / current)
+            current = factor
+
+        def surprises(factor: float) -> FloatArray:
+            use(factor)
+            return self._surprises(trial, self._left_out(trial))
+
+        use(clearly_best_factor(surprises, trial.weights))
+
     def _take(
         self, training: Training, state: Record | None = None, table: ShardedTable | None = None
     ) -> None:
@@ -117,15 +157,13 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         with np.errstate(divide="ignore"):
             self._log_priors = np.log(self.priors_)[:, None]
         self._learn(state)
+        if self._is_tuned and self._is_large and not state:
+            self._tune_on_all_rows()
         self._adopt_columns(training.heading.schema)
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "table": describe_rows(
-                self._training.heading,
-                self._table.streamed() if self._table else self._training.block(),
-            )
-        }
+        block = self._table.streamed() if self._table else self._training.block()
+        return {"table": describe_rows(self._training.heading, block)}
 
     def _restore(self, state: Record) -> None:
         heading, block = read_rows(state.part("table"), has_classes=True)
@@ -156,15 +194,23 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         """Return about so many rows, among which rare classes are not lost."""
         rows, codes, shares = self._rows, self._target.codes, self._target.frequencies
         boosts = np.maximum(_LEAST_IN_SAMPLE / len(shares) / shares, 1.0)
-        drawn, _, weights = rows.sample(size, boosts[codes] if boosts.max() > 1 else None).singly(
-            rows, self._has_copies
-        )
-        totals = np.bincount(codes[drawn], weights, len(shares))
-        return Trial(
-            drawn,
-            codes[drawn],
-            weights / totals[codes[drawn]] * np.maximum(self.priors_, 1e-12)[codes[drawn]],
-        )
+        sample = rows.sample(size, boosts[codes] if boosts.max() > 1 else None)
+        drawn, _, weights = sample.singly(rows, self._has_copies)
+        codes, own = codes[drawn], rows.weights[drawn]
+        if self._has_copies:
+            own = rows.sum_by_site(rows.masses)[rows.sites_of(drawn)]
+        totals = np.bincount(codes, weights, len(shares))
+        weights = weights / totals[codes] * np.maximum(self.priors_, 1e-12)[codes]
+        return Trial(drawn, codes, weights, own)
+
+    def _scored_trial(self) -> Trial:
+        """Return the rows to leave out from among all those of the table."""
+        trial = self._trial(_SCORED_ROWS)
+        if self._table is None or self._table.is_small:
+            return trial
+        wanted = np.column_stack([self._rows.cells_of(trial.rows), trial.codes])
+        counts, masses = np.sum(self._table.blocks.ask(_alike, wanted), axis=0)
+        return trial._replace(own=masses if self._has_copies else masses / counts)
 
     @property
     def _is_tuned(self) -> bool:
@@ -179,10 +225,8 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         rows, codes = self._rows, self._target.codes
         order = np.argsort(trial.codes * np.int64(len(rows)) + trial.rows, kind="stable")
         folds = np.argsort(order) % _FOLDS
-        cells, logs = (
-            rows.cells_of(np.arange(len(rows))),
-            np.empty((len(self.classes_), len(folds))),
-        )
+        cells = rows.cells_of(np.arange(len(rows)))
+        logs = np.empty((len(self.classes_), len(folds)))
         twin = clone(self).set_params(
             priors=self.priors_, loss="zero_one", categorical=np.flatnonzero(self._label_columns())
         )
@@ -197,12 +241,13 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
                 logs[:, folds == fold] = twin._log_probabilities(cells[held])
         return logs
 
-    def _log_loss(self, trial: Trial, logs: FloatArray) -> float:
-        """Return the mean surprise at the true classes, which one hopeless row cannot decide."""
+    def _surprises(self, trial: Trial, logs: FloatArray) -> FloatArray:
+        """Return each row's log loss, bounded so that one hopeless row cannot decide the mean."""
         own = log_shares(logs + self._log_priors)[trial.codes, np.arange(len(trial.codes))]
-        return float(
-            trial.weights @ -np.log(np.exp(np.nan_to_num(own, nan=-np.inf)) + 0.01 / len(own))
-        )
+        return np.asarray(-np.log(np.exp(np.nan_to_num(own, nan=-np.inf)) + 0.01 / len(own)))
+
+    def _log_loss(self, trial: Trial, logs: FloatArray) -> float:
+        return float(trial.weights @ self._surprises(trial, logs))
 
     def _encode(self, X: Any) -> FloatArray:
         self._check_fitted()
@@ -248,7 +293,7 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         """
 
         def score() -> dict[str, Any]:
-            trial, target = self._trial(_SCORED_ROWS), self._target
+            trial, target = self._scored_trial(), self._target
             n_columns = np.count_nonzero(~self._label_columns())
             is_flattered = self._is_tuned and 1 < n_columns > self._rows.total / _ROWS_PER_COLUMN
             logs = self._held_out(trial) if is_flattered else self._posterior(self._left_out(trial))

@@ -10,7 +10,9 @@ from localmethods.arrays import BoolArray, FloatArray, IntArray
 from localmethods.bayes.base import Trial
 from localmethods.bayes.members import ClassDensity
 from localmethods.sums.kernels import Kernel
+from localmethods.sums.sharded import without_means
 from localmethods.sums.spread import Spread
+from localmethods.sums.summation import Sums
 from localmethods.tables.arranging import Block
 from localmethods.tables.observations import part_of, times, total_of
 
@@ -100,8 +102,8 @@ class ShardOfClasses:
         )
         self._logs = np.log([[total_of(part_of(own.masses, each))] for each in own.members])
 
-    def log_sums(self, points: FloatArray) -> FloatArray:
+    def log_sums(self, points: FloatArray) -> Sums:
         """Return the log of each class's density here, times its weight here."""
         logs = np.full((self._n_classes, len(points)), -np.inf)
         logs[self._present] = self._densities.logpdf(points) + self._logs
-        return logs
+        return without_means(logs.T)

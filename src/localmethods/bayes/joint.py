@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray
+from localmethods.arrays import FloatArray, IntArray, is_finite, sum_by
 from localmethods.bandwidth.matrix import normal_factor
 from localmethods.bandwidth.searching import least_along, least_by_coordinates
 from localmethods.bandwidth.selection import METHODS, select
 from localmethods.bayes.base import BayesClassifier, Trial
 from localmethods.bayes.classes import JointDensities, ShardOfClasses
 from localmethods.bayes.filling import fill_gaps
+from localmethods.bayes.members import leaving_out
+from localmethods.bayes.sharded import class_sums
 from localmethods.density.settings import is_method, read_bandwidth
 from localmethods.engine.threads import serial_blas
 from localmethods.records import Record
 from localmethods.shards.places import Shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
-from localmethods.sums.sharded import batches, log_total
+from localmethods.sums.sharded import Outlines
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.tables.columns import UNSEEN
 from localmethods.tables.observations import Observations, part_of
@@ -32,6 +34,7 @@ _PULL = 0.25
 """The cost, in one row's log loss, of moving a column's log bandwidth 1 from the others'."""
 _SINGULAR = 1e-6
 _TAILS = 2.0
+_LARGE_SITES = 10_000
 _MOSTLY_COMPLETE = 0.9
 
 
@@ -92,16 +95,12 @@ class KernelDensityClassifier(BayesClassifier):
             )
         is_label, spans = ~table.schema.is_scalable, table.moments.high - table.moments.low
         numbers = np.flatnonzero(~is_label & (spans > 0))
-        self._columns, self._n_numbers = (
-            np.append(numbers, np.flatnonzero(is_label & (spans > 0))),
-            len(numbers),
-        )
+        self._columns = np.append(numbers, np.flatnonzero(is_label & (spans > 0)))
+        self._n_numbers = len(numbers)
         members: list[IntArray] = [
             np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))
         ]
-        points = self._rows.cells_of(np.arange(len(self._rows)))[:, self._columns].astype(
-            np.float64
-        )
+        points = self._as_given(np.arange(len(self._rows)))
         if self._table and (table.moments.known < table.total)[self._columns].any():
             raise ValueError(
                 "KernelDensityClassifier fills gaps from the whole table, so in shards it needs "
@@ -120,12 +119,18 @@ class KernelDensityClassifier(BayesClassifier):
             self._read_kernels(state)
         else:
             self._choose_kernels(spans)
+        self._rescale(1.0)
+
+    def _rescale(self, factor: float) -> None:
+        if not len(self._columns):
+            return
+        matrices = [each * factor**each.ndim for each in self._joint.matrices]
+        self._joint = joint = replace(self._joint, matrices=matrices)
         for row, density in zip(self.bandwidth_, joint.complete, strict=True):
             row[self._columns] = density.sums.spread.widths * joint.stretch
         if self._table:
-            like = replace(
-                joint, points=points[:0], masses=np.empty(0), members=[m[:0] for m in members]
-            )
+            members = [each[:0] for each in joint.members]
+            like = replace(joint, points=joint.points[:0], masses=np.empty(0), members=members)
             self._held = [self._table.blocks.derive(ShardOfClasses, self._columns, like)]
 
     def _choose_kernels(self, spans: FloatArray) -> None:
@@ -150,11 +155,11 @@ class KernelDensityClassifier(BayesClassifier):
             read_spread(each, n_numbers) for each in state.parts("kernels", len(self.classes_))
         ]
 
-    def _as_given(self, trial: Trial) -> FloatArray:
-        return self._rows.cells_of(trial.rows)[:, self._columns].astype(np.float64)
+    def _as_given(self, rows: IntArray) -> FloatArray:
+        return self._rows.cells_of(rows)[:, self._columns].astype(np.float64)
 
     def _is_mostly_complete(self, trial: Trial) -> bool:
-        return bool(np.isnan(self._as_given(trial)).any(axis=1).mean() <= 1 - _MOSTLY_COMPLETE)
+        return bool(np.isnan(self._as_given(trial.rows)).any(axis=1).mean() <= 1 - _MOSTLY_COMPLETE)
 
     def _pooled(self, trial: Trial) -> tuple[FloatArray, FloatArray]:
         """Return each numeric column's spread within the classes, and the rows' residuals in it."""
@@ -190,9 +195,8 @@ class KernelDensityClassifier(BayesClassifier):
             tilted_loss, stretch = self._tuned(trial, [matrix] * n_classes, tunes_numbers=True)
             if tilted_loss < loss:
                 root = Spread(self._kernel, matrix).root
-                scaled = (np.diag(np.sqrt(np.diag(matrix))) if root is None else root) * stretch[
-                    :n_numbers
-                ]
+                root = np.diag(np.sqrt(np.diag(matrix))) if root is None else root
+                scaled = root * stretch[:n_numbers]
                 best, ratios = scaled @ scaled.T, stretch[n_numbers:]
         # All the rows call for narrower kernels than the trial's.
         size = self._rows.n_sites if self._has_copies else self._rows.table.total
@@ -207,22 +211,19 @@ class KernelDensityClassifier(BayesClassifier):
         if is_number.all() and not tunes_numbers:
             return 0.0, np.ones(len(is_number))
         densities = self._joint.of(matrices, is_number | True, trial)
-        queries, names = self._as_given(trial), np.arange(len(trial.rows))
+        queries, names = self._as_given(trial.rows), np.arange(len(trial.rows))
         # A filled value tells its row's class, so no row is scored with one.
         if self._is_mostly_complete(trial) or matrices[0].ndim == 2:
             is_complete = ~np.isnan(queries).any(axis=1)
-            queries, trial = (
-                self._joint.points[trial.rows],
-                trial._replace(weights=trial.weights * is_complete),
-            )
+            queries = self._joint.points[trial.rows]
+            trial = trial._replace(weights=trial.weights * is_complete)
         lows = np.where(is_number, -4.0 * tunes_numbers, -10.0)
         highs = np.where(is_number, 4.0 * tunes_numbers, 0.0)
 
         def loss(logs: FloatArray, center: FloatArray) -> float:
             found = np.array([each.without(queries, names, np.exp(logs)) for each in densities])
-            return self._log_loss(trial, found) + _PULL * float(
-                np.square(logs - center).sum()
-            ) / len(names)
+            pull = _PULL * float(np.square(logs - center).sum()) / len(names)
+            return self._log_loss(trial, found) + pull
 
         def alike(shift: float) -> FloatArray:
             return np.asarray(
@@ -256,14 +257,10 @@ class KernelDensityClassifier(BayesClassifier):
         scalable, stated = np.flatnonzero(schema.is_scalable), self.bandwidth
         if isinstance(stated, list | tuple | np.ndarray) and np.shape(stated) == spans.shape:
             stated = [stated[at] if spans[at] else 1.0 for at in scalable]
-        given, kept = (
-            read_bandwidth(stated, schema.of(scalable.tolist()), spans[scalable]),
-            spans[scalable] > 0,
-        )
-        Spread(self._kernel, given)
-        return [given[kept] if given.ndim == 1 else given[np.ix_(kept, kept)]] * len(
-            self._joint.members
-        )
+        given = read_bandwidth(stated, schema.of(scalable.tolist()), spans[scalable])
+        Spread(self._kernel, given)  # Checks it whole.
+        kept = np.flatnonzero(spans[scalable] > 0)
+        return [given[np.ix_(*[kept] * given.ndim)]] * len(self._joint.members)
 
     def _selected(self, members: IntArray) -> FloatArray:
         rows, numbers = self._rows, self._columns[: self._n_numbers].tolist()
@@ -294,16 +291,34 @@ class KernelDensityClassifier(BayesClassifier):
     def _log_densities(self, cells: FloatArray) -> FloatArray:
         if not (self._table and self._held):
             return self._joint.logpdf(self._queries(cells))
-        (parts,), masses = self._held, self._table.totals.classes[0][2]
-        asked = batches(self._queries(cells), parts, len(masses))
-        logs = np.hstack([log_total(parts.ask(ShardOfClasses.log_sums, each)) for each in asked])
-        return np.asarray(logs - np.log(masses)[:, None])
+        outlines = Outlines.of(self._table, self._columns[: self._n_numbers])
+        logs = class_sums(
+            self._held[0], ShardOfClasses.log_sums, outlines, self._spreads(), self._queries(cells)
+        )
+        return np.asarray(logs - np.log(self._table.totals.classes[0][2])[:, None])
+
+    @property
+    def _is_large(self) -> bool:
+        return self._is_sample or self._rows.n_sites > _LARGE_SITES
+
+    def _spreads(self) -> list[Spread]:
+        return [Spread(self._kernel, each) for each in self._joint.matrices]
 
     def _left_out(self, trial: Trial) -> FloatArray:
+        if self._is_large and len(self._columns) and is_finite(self._as_given(trial.rows)):
+            # Taking each row's own kernel away again lets the trees serve.
+            masses = sum_by(self._target.codes, self._rows.masses)
+            masses = self._table.totals.classes[0][2] if self._table else masses
+            shares = (np.arange(len(masses))[:, None] == trial.codes) * trial.own / masses[:, None]
+            peaks = np.array(
+                [each.logpdf(np.zeros((1, self._n_numbers))) for each in self._spreads()]
+            )
+            logs = self._log_densities(self._rows.cells_of(trial.rows).astype(np.float64))
+            return leaving_out(logs, peaks, shares)
         is_sampled = self._has_copies or self._rows.total > len(self._rows)
         names = np.arange(len(trial.rows)) if is_sampled else trial.rows
         return self._joint.by_gaps(
-            self._as_given(trial),
+            self._as_given(trial.rows),
             lambda each, some, points, stretch: each.without(points, names[some], stretch),
             trial if is_sampled else None,
         )

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from localmethods.arrays import FloatArray, IntArray, frozen, sum_by, thinned
-from localmethods.bayes.members import ClassDensity
+from localmethods.bayes.members import ClassDensity, leaving_out
 from localmethods.engine.pieces import PIECE_TERMS, evaluate_pieces
 from localmethods.sums.kernels import Kernel
 from localmethods.sums.spread import Spread
@@ -184,6 +184,7 @@ class Kernels(Marginal):
         self, classes: list[Known], kernel: Kernel, widths: FloatArray, threads: int
     ) -> None:
         self.classes, self.kernel, self.widths, self._threads = classes, kernel, widths, threads
+        self.totals = np.array([total_of(each.masses) for each in classes])
 
     def chosen(self) -> dict[str, FloatArray]:
         return {"bandwidth": self.widths}
@@ -235,15 +236,10 @@ class Kernels(Marginal):
         for density, own in zip(self._densities, logs, strict=True):
             if len(rough := np.flatnonzero(np.isnan(own))):
                 # Padded to a batch that the tree serves, since the table has already built it.
-                own[rough] = density.logpdf(
-                    np.resize(values[rough], max(len(rough), 128))[:, None]
-                )[: len(rough)]
+                padded = np.resize(values[rough], max(len(rough), 128))
+                own[rough] = density.logpdf(padded[:, None])[: len(rough)]
 
     def without(self, values: FloatArray, codes: IntArray, weights: FloatArray) -> FloatArray:
-        totals = np.array([total_of(each.masses) for each in self.classes])[:, None]
-        own = np.minimum((np.arange(len(totals))[:, None] == codes) * weights / totals, 1 - 1e-9)
-        peaks = (self.kernel.logpdf(0.0) - np.log(self.widths))[:, None]
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = self._exactly(values)
-            rest = np.where(own > 0, 1 - own * np.exp(np.minimum(peaks - logs, 700)), 1.0)
-            return np.asarray(logs + np.log(np.maximum(rest, 1e-9) / (1 - own)))
+        shares = (np.arange(len(self.classes))[:, None] == codes) * weights / self.totals[:, None]
+        peaks = self.kernel.logpdf(0.0) - np.log(self.widths)
+        return leaving_out(self._exactly(values), peaks[:, None], shares)

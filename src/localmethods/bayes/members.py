@@ -26,15 +26,8 @@ class ClassDensity:
         n_categories: int = 0,
     ) -> None:
         self._rows, self._masses, self._total = rows, masses, total_of(masses)
-        self.sums = KernelSums(
-            np.ascontiguousarray(points, np.float64),
-            masses,
-            spread,
-            threads,
-            None,
-            None,
-            n_categories,
-        )
+        points = np.ascontiguousarray(points, np.float64)
+        self.sums = KernelSums(points, masses, spread, threads, n_categories=n_categories)
 
     def logpdf(self, queries: FloatArray, stretch: Any = 1.0) -> FloatArray:
         """Return the log density, up to a factor for any categories."""
@@ -47,3 +40,11 @@ class ClassDensity:
         logs = self.sums.without(queries, np.where(is_own, places, -1), stretch).logs
         rest = np.maximum(self._total - self._masses[places] * is_own, 1e-12 * self._total)
         return np.asarray(logs - np.log(rest))
+
+
+def leaving_out(logs: FloatArray, log_peaks: FloatArray, shares: FloatArray) -> FloatArray:
+    """Take from log densities the kernel of a row at the query, given its share of the weight."""
+    shares = np.minimum(shares, 1 - 1e-9)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rest = np.where(shares > 0, 1 - shares * np.exp(np.minimum(log_peaks - logs, 700)), 1.0)
+        return np.asarray(logs + np.log(np.maximum(rest, 1e-9) / (1 - shares)))

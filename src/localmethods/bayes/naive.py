@@ -18,6 +18,7 @@ from localmethods.density.settings import by_column, is_method, read_length
 from localmethods.engine.threads import run_chunks
 from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
+from localmethods.shards.places import Shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.tables.columns import Category
@@ -116,6 +117,7 @@ class NaiveBayes(BayesClassifier):
             [part_of(a, each) for a in (rows.counts, rows.weights, rows.masses)] for each in members
         ]
         self._marginals: dict[int, Marginal] = {}
+        self._answering, self._held = self._marginals, list[Shards]()
         self.bandwidth_ = np.full((len(members), len(blocks[0])), np.nan)
         smooth: dict[int, list[Known]] = {}
         saved = state.parts("marginals", len(blocks[0])) if state else []
@@ -142,15 +144,17 @@ class NaiveBayes(BayesClassifier):
                 smooth[at] = classes
         kept = {at: saved[at].floats("bandwidth", len(members), low=0.0) for at in smooth if saved}
         for at, widths in (kept or self._widths(smooth)).items():
-            self._marginals[at], self.bandwidth_[:, at] = (
-                Kernels(smooth[at], self._kernel, widths, 1),
-                widths,
-            )
-        self._answering, self._held = self._marginals, []
+            self._marginals[at] = Kernels(smooth[at], self._kernel, widths, 1)
+        self._rescale(1.0)
+
+    def _rescale(self, factor: float) -> None:
+        for at, old in self._marginals.items():
+            if isinstance(old, Kernels):
+                self.bandwidth_[:, at] = widths = old.widths * factor
+                self._marginals[at] = Kernels(old.classes, old.kernel, widths, 1)
+        self._answering = self._marginals
         if self._table:
-            self._answering, parts = over_shards(
-                self._marginals, self._table, self._kernel, self._threads
-            )
+            self._answering, parts = over_shards(self._marginals, self._table, self._threads)
             self._held = [parts]
 
     def _state(self) -> dict[str, Any]:
@@ -161,15 +165,13 @@ class NaiveBayes(BayesClassifier):
         """Return each class's bandwidth in each of these columns."""
         table, n_classes = self._rows.table, len(self.classes_)
         if not is_method(self.bandwidth):
-            given, spans = (
+            given, columns = (
                 by_column(self.bandwidth, table.schema, "bandwidth"),
-                table.moments.high - table.moments.low,
+                table.schema.columns,
             )
+            spans = table.moments.high - table.moments.low
             return {
-                at: np.full(
-                    n_classes,
-                    read_length(given[at], table.schema.columns[at], "bandwidth", spans[at]),
-                )
+                at: np.full(n_classes, read_length(given[at], columns[at], "bandwidth", spans[at]))
                 for at in smooth
             }
         if self.bandwidth != "auto" or not smooth:
@@ -178,15 +180,8 @@ class NaiveBayes(BayesClassifier):
                 * self._growths**-0.2
                 for at, classes in smooth.items()
             }
-        trial = self._trial(
-            int(
-                np.clip(
-                    _TRIAL_NUMBERS / (len(smooth) * n_classes * 3),
-                    200,
-                    max(1000, min(30 * n_classes, 3000)),
-                )
-            )
-        )
+        affordable = _TRIAL_NUMBERS // (len(smooth) * n_classes * 3)
+        trial = self._trial(int(np.clip(affordable, 200, np.clip(30 * n_classes, 1000, 3000))))
         others = self._left_out(trial)
         cells = self._rows.cells_of(trial.rows).astype(np.float64)
         grown = {
@@ -245,13 +240,10 @@ class NaiveBayes(BayesClassifier):
     def _left_out(self, trial: Trial) -> FloatArray:
         rows, totals = self._rows, np.zeros((len(self.classes_), len(trial.rows)))
         cells = rows.cells_of(trial.rows).astype(np.float64)
-        weights = rows.weights[trial.rows]
-        if self._has_copies:
-            weights = rows.sum_by_site(rows.masses)[rows.sites_of(trial.rows)]
-        for at, marginal in self._marginals.items():
+        for at, marginal in (self._answering if self._is_sample else self._marginals).items():
             known: IntArray = np.flatnonzero(~np.isnan(cells[:, at]))
             if len(known):
-                logs = marginal.without(cells[known, at], trial.codes[known], weights[known])
+                logs = marginal.without(cells[known, at], trial.codes[known], trial.own[known])
                 if self._is_tuned and isinstance(marginal, Kernels):
                     logs = tempered(logs)
                 totals[:, known] += np.where(logs.max(axis=0) > -np.inf, logs, 0.0)

@@ -56,10 +56,8 @@ class _Column:
         else:
             line = _line(values[known], trial.weights[known])
         column = untied(line)
-        self._floor, self._spread = (
-            ROUNDING_FLOOR * column.step * column.is_regular,
-            column.line.scale(),
-        )
+        self._floor = ROUNDING_FLOOR * column.step * column.is_regular
+        self._spread = column.line.scale()
         self._rates, self._widths = np.ones((2, len(classes)))
         self.evidence = np.zeros((len(_OWN), len(classes), len(values)))
         for code, everyone in enumerate(classes):

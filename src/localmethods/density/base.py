@@ -9,7 +9,7 @@ from sklearn.base import DensityMixin
 
 from localmethods.arrays import FloatArray, is_finite
 from localmethods.decisions.estimator import Estimator
-from localmethods.density.sharded import ShardedObservations
+from localmethods.density.pilot import ShardedObservations
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
@@ -56,10 +56,8 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
         if is_sharded(X, self._obstacle()):
             shards = read_shards(Raw(X, None, sample_weight, counts), Purpose(drops_gaps=True))
             refuse_categories(shards.heading.schema)
-            rows, is_flat = (
-                ShardedObservations(shards, thread_count(self.n_jobs)),
-                shards.heading.is_flat,
-            )
+            rows = ShardedObservations.of(shards, thread_count(self.n_jobs))
+            is_flat = shards.heading.is_flat
         else:
             table = Table(X)
             rows = read_observations(table, sample_weight, counts, thread_count(self.n_jobs))

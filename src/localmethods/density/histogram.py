@@ -191,25 +191,21 @@ def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> Flo
             f"edges; or one of {listed(RULES)}. Got {bins!r}."
         )
     is_fixed = np.isfinite(ends[at])
-    is_chosen, growth, whole = np.arange(len(ends)) == at, rows.growth, rows
+    is_chosen = np.arange(len(ends)) == at
     if is_rule and ((rows.low < ends[:, 0]) | (rows.high > ends[:, 1])).any():
-        is_inside = ((rows.cells >= ends[:, 0]) & (rows.cells <= ends[:, 1])).all(axis=1)
-        rows = rows.only(np.asarray(is_inside)) if is_inside.any() else rows
-        whole = whole if growth > 1 else rows
+        rows = inside if len((inside := rows.within(ends)).cells) else rows
     if is_rule or not is_fixed.any():
         rows.refuse_constant(
             "A bin width", "Give the edges, or limits and a number of bins.", is_chosen
         )
     low, high = (
-        ends[at]
-        if is_fixed.all()
-        else np.where(is_fixed, ends[at], [whole.low[at], whole.high[at]])
+        ends[at] if is_fixed.all() else np.where(is_fixed, ends[at], [rows.low[at], rows.high[at]])
     ).tolist()
     if not low < high or (is_rule and (low > rows.high[at] or high < rows.low[at])):
         raise ValueError(_NO_ROWS)
     if is_rule:
         line = Line(rows.column(at))
-        return np.unique(edges_by_rule(line, bins, low, high, tuple(is_fixed), len(ends), growth))
+        return np.unique(edges_by_rule(line, bins, low, high, tuple(is_fixed), len(ends)))
     edges = np.linspace(low, high, int(bins) + 1)
     if not (np.diff(edges) > 0).all():
         raise ValueError(

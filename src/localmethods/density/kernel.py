@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, thinned
+from localmethods.arrays import FloatArray
 from localmethods.bandwidth.lines import Line
 from localmethods.bandwidth.safe import ROUNDING_FLOOR, untied
 from localmethods.bandwidth.selection import select
@@ -17,10 +17,10 @@ from localmethods.density import cumulative, gridding, modes
 from localmethods.density.adaptive import FORMS, NeighborReach, adapt
 from localmethods.density.base import Density
 from localmethods.density.mixture import Mixture
+from localmethods.density.pilot import ShardedObservations
 from localmethods.density.settings import by_column, is_method, is_pair, is_single, read_bandwidth
-from localmethods.density.sharded import ShardedMixture, ShardedObservations, spread_over
+from localmethods.density.sharded import ShardedMixture, narrowed, spread_over
 from localmethods.density.support import (
-    Axis,
     Support,
     describe_support,
     read_support,
@@ -30,7 +30,7 @@ from localmethods.engine.threads import thread_count
 from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.sources import is_mapped
-from localmethods.shards.table import PILOT_ROWS, ShardedTable
+from localmethods.shards.table import ShardedTable
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.sums.summation import check_rtol
@@ -127,20 +127,12 @@ class KernelDensity(Density):
             )
         rows = rows.complete()
         support = read_support(rows, self.bounds, self.period, vars(self)["transform"])
-        source, given, rows = rows, rows.cells, rows.moved(support.points(rows.cells))
-        is_chosen = is_method(self.bandwidth)
-        if is_chosen:
-            spread = Spread(kernel, select(rows, self.bandwidth, kernel, support.folds))
-            if source.growth > 1:
-                # For all the rows it narrows as theory says, but not onto a column's rounding.
-                factor = max(
-                    source.growth ** (-1 / (4 + len(spread.widths))), _least_scale(rows, spread)
-                )
-                spread = Spread(kernel, spread.bandwidth * factor**spread.bandwidth.ndim)
+        given, rows = rows.cells, rows.moved(support.points)
+        if is_chosen := is_method(self.bandwidth):
+            bandwidth = select(rows, self.bandwidth, kernel, support.folds)
         else:
-            spread = Spread(
-                kernel, read_bandwidth(self.bandwidth, rows.schema, rows.high - rows.low)
-            )
+            bandwidth = read_bandwidth(self.bandwidth, rows.schema, rows.high - rows.low)
+        spread = Spread(kernel, bandwidth)
         for name, fold, width in zip(rows.schema.names, support.folds, spread.widths, strict=True):
             if width > _WIDEST_IN_A_FOLD * fold.width:
                 raise ValueError(
@@ -157,8 +149,10 @@ class KernelDensity(Density):
             least = _least_scale(rows, spread) if is_chosen else 0.0
             mixture = adapt(mixture, rows.distinct, self.adaptive, self.n_neighbors, least)
         mixture.ends = rows.low, rows.high
-        if isinstance(source, ShardedObservations):
-            mixture = spread_over(source.table, support, mixture)
+        if isinstance(rows, ShardedObservations):
+            # In one column the selector has already seen every row.
+            is_open = is_chosen and self.bandwidth == "auto" and len(spread.widths) > 1
+            mixture = (narrowed if is_open and rows.growth > 1 else spread_over)(rows, mixture)
         self._adopt(mixture, support)
 
     def _obstacle(self) -> str:
@@ -197,10 +191,10 @@ class KernelDensity(Density):
             state.floats("scales", len(points), low=0.0) if "scales" in state else None,
         )
         if is_mapped(points) and not self._obstacle():
-            table = ShardedTable.of_cells(self._schema, points, masses)
-            few = thinned(np.arange(len(points)), PILOT_ROWS)
-            pilot = replace(mixture, points=np.array(points[few]), masses=np.array(masses[few]))
-            mixture = spread_over(table, Support([Axis()] * n_columns), pilot)
+            rows = ShardedObservations.of(
+                ShardedTable.of_cells(self._schema, points, masses), mixture.threads
+            )
+            mixture = spread_over(rows, replace(mixture, points=rows.cells, masses=rows.masses))
         if "balloon" in state:
             mixture.balloon = NeighborReach.read(state.part("balloon"), mixture)
         self._adopt(mixture, support)

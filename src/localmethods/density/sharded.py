@@ -1,61 +1,36 @@
-"""Densities of a table in shards. A sample chooses the settings, and every row counts."""
+"""The kernel density of a table in shards: a mixture of each shard's own."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from localmethods.arrays import FloatArray, Pieces
+from localmethods.bandwidth.joint import least_factor
+from localmethods.bandwidth.searching import clearly_best_factor
 from localmethods.density.mixture import Mixture
-from localmethods.density.support import Support
+from localmethods.density.pilot import ShardedObservations
 from localmethods.shards.places import Shards
-from localmethods.shards.table import ShardedTable
-from localmethods.sums.sharded import batches, log_total
-from localmethods.tables.arranging import Block
+from localmethods.shards.table import weights_alike
+from localmethods.sums.sharded import Outlines, add_up, without_means
+from localmethods.sums.spread import Spread
+from localmethods.sums.summation import Sums
 from localmethods.tables.observations import Observations, times, total_of
-from localmethods.tables.schema import Schema
+
+_TRIED_ROWS = 4000
+_LONELY = 1e-3
+"""A row counts as having at least this much of one neighbour, so that outliers decide nothing."""
 
 
-def observed(block: Block, schema: Schema, threads: int) -> Observations:
-    """Return a shard's rows."""
-    return Observations(
-        schema, np.asarray(block.cells, np.float64), block.counts, block.weights, threads
-    )
+def _part(rows: Observations, like: Mixture) -> Mixture:
+    return replace(like, points=np.ascontiguousarray(rows.cells), masses=rows.masses)
 
 
-class ShardedObservations(Observations):
-    """The pilot of a table, with the whole table's ranges."""
-
-    def __init__(self, table: ShardedTable, threads: int) -> None:
-        pilot, stats = table.pilot(has_extremes=True), table.totals.columns.moments
-        super().__init__(
-            table.heading.schema,
-            pilot.cells.astype(np.float64),
-            pilot.counts,
-            pilot.weights,
-            threads,
-        )
-        self.table, self.growth = table, table.growth(pilot)
-        self._ranges = (self.low, self.high) if table.is_small else (stats.low, stats.high)
-
-    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return self.table.blocks.derive(observed, self.schema, self.threads).ask(
-            function, *arguments
-        )
-
-
-def _part(block: Block, support: Support, like: Mixture) -> Mixture:
-    points, masses = (
-        np.ascontiguousarray(block.cells, np.float64),
-        times(block.counts, block.weights),
-    )
-    return replace(like, points=support.points(points), masses=times(masses, 1 / total_of(masses)))
-
-
-def _mass(block: Block) -> float:
-    return total_of(block.counts, block.weights)
+def _mass(rows: Observations) -> float:
+    return total_of(rows.counts, rows.weights)
 
 
 def _ends(part: Mixture) -> tuple[FloatArray, FloatArray]:
@@ -66,20 +41,48 @@ def _field(part: Mixture, name: str, factor: float) -> FloatArray:
     return np.asarray(getattr(part, name) * factor)
 
 
-def spread_over(table: ShardedTable, support: Support, pilot: Mixture) -> "ShardedMixture":
+def _log_sums(part: Mixture, queries: FloatArray, log_share: float, floor: float) -> Sums:
+    return without_means(part.logpdf(queries, floor) + log_share)
+
+
+def spread_over(rows: ShardedObservations, pilot: Mixture) -> "ShardedMixture":
     """Return the density of all the rows, with the kernel that a pilot's density has."""
     like = replace(pilot, points=pilot.points[:1], masses=pilot.masses[:1])
-    return _pooled(
-        pilot, table.blocks.derive(_part, support, like), np.array(table.blocks.ask(_mass))
-    )
+    return _pooled(pilot, rows.parts.derive(_part, like), np.array(rows.each(_mass)))
+
+
+def narrowed(rows: ShardedObservations, pilot: Mixture) -> "ShardedMixture":
+    """Return `spread_over`, with a narrower kernel if that clearly predicts sampled rows better.
+
+    Each is left out, with any copies of it, from among all the others.
+    """
+    sample, tried = rows.distinct.sample(_TRIED_ROWS), dict[float, ShardedMixture]()
+    own = sum(rows.each(_weights_at, sample.points)) / sum(rows.each(_mass))
+
+    def surprises(factor: float) -> FloatArray:
+        bandwidth = pilot.spread.bandwidth
+        spread = Spread(pilot.spread.kernel, bandwidth * factor**bandwidth.ndim)
+        tried[factor] = spread_over(rows, replace(pilot, spread=spread))
+        log_peak = spread.logpdf(0 * sample.points[:1])
+        others = np.maximum(np.exp(tried[factor].logpdf(sample.points) - log_peak) - own, 0.0)
+        return np.asarray(
+            -log_peak - np.log(others + _LONELY / rows.size * factor ** len(pilot.folds))
+        )
+
+    return tried[clearly_best_factor(surprises, sample.masses, least_factor(rows, pilot.spread))]
+
+
+def _weights_at(rows: Observations, points: FloatArray) -> FloatArray:
+    return weights_alike(rows.cells, times(rows.counts, rows.weights), points)
 
 
 def _pooled(pilot: Mixture, parts: Shards, shares: FloatArray) -> "ShardedMixture":
-    lows, highs = zip(*parts.ask(_ends), strict=True)
-    ends = np.min(lows, axis=0), np.max(highs, axis=0)
-    points, masses = np.vstack([pilot.points, *ends]), np.append(pilot.masses, [1e-300, 1e-300])
+    lows, highs = map(np.array, zip(*parts.ask(_ends), strict=True))
+    points = np.vstack([pilot.points, lows.min(axis=0), highs.max(axis=0)])
+    masses = np.append(pilot.masses, [1e-300, 1e-300])
     settings = pilot.spread, pilot.folds, pilot.rtol, pilot.threads
-    return ShardedMixture(points, masses, *settings, parts=parts, shares=shares / shares.sum())
+    outlines = Outlines(lows, highs, np.log(shares / shares.sum()))
+    return ShardedMixture(points, masses, *settings, parts=parts, outlines=outlines)
 
 
 @dataclass(kw_only=True)
@@ -87,20 +90,21 @@ class ShardedMixture(Mixture):
     """A mixture of each shard's own. Its points, a sample and both ends, only place grids."""
 
     parts: Shards
-    shares: FloatArray
+    outlines: Outlines
+
+    @property
+    def shares(self) -> FloatArray:
+        """Each shard's share of the weight."""
+        return np.exp(self.outlines.log_weights)
 
     def total(self, function: Callable[..., FloatArray], *arguments: Any) -> FloatArray:
         pairs = zip(self.shares, self.parts.ask(function, *arguments), strict=True)
         return np.asarray(sum(share * each for share, each in pairs))
 
     def logpdf(self, queries: FloatArray, floor: float = -math.inf) -> FloatArray:
-        logs = np.log(self.shares)[:, None]
-        return np.concatenate(
-            [
-                log_total(self.parts.ask(Mixture.logpdf, b, floor) + logs)
-                for b in batches(queries, self.parts)
-            ]
-        )
+        ceilings = partial(self.outlines.ceilings, spread=self.spread, folds=self.folds)
+        each = [(log_share, floor) for log_share in self.outlines.log_weights]
+        return add_up(self.parts, _log_sums, ceilings, queries, self.rtol, each=each).logs[:, 0]
 
     def draw(self, uniforms: FloatArray) -> FloatArray:
         ends, points = np.cumsum(self.shares), np.empty((len(uniforms), len(self.folds)))
@@ -141,9 +145,8 @@ class ShardedMixture(Mixture):
             )
             return Pieces((n_rows, *shape), np.dtype(np.float64), each)
 
-        return pieces("points", np.ones(len(self.shares)), len(self.folds)), pieces(
-            "masses", self.shares
-        )
+        points = pieces("points", np.ones(len(self.shares)), len(self.folds))
+        return points, pieces("masses", self.shares)
 
 
 def _length(part: Mixture) -> int:

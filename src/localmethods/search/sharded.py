@@ -19,6 +19,7 @@ from localmethods.search.searcher import (
     sorted_matches,
 )
 from localmethods.search.supplied import Opaque
+from localmethods.shards.places import by_shard
 from localmethods.shards.table import ShardedTable
 from localmethods.tables.arranging import Block
 from localmethods.tables.observations import column_ranges
@@ -152,7 +153,7 @@ class ShardedSearcher:
         best, gaps = rules.nearest(len(queries), k), self._gaps(queries)
         for is_due in self._rounds(gaps, k):
             reach = best.distances[:, k - 1].copy()
-            asked = _by_shard(is_due & (gaps <= reach[:, None]))
+            asked = by_shard(is_due & (gaps <= reach[:, None]))
             each = {at: (queries[some], reach[some]) for at, some in asked.items()}
             found = self.shards.ask(_Shard.nearest, k, is_in_order, each=each)
             for (at, some), (owners, rows, distances) in zip(asked.items(), found, strict=True):
@@ -184,7 +185,7 @@ class ShardedSearcher:
 
     def within(self, queries: FloatArray, radii: FloatArray) -> Iterator[tuple[slice, Matches]]:
         """Yield the rows at up to each query's radius."""
-        asked = _by_shard(self._gaps(queries) <= radii[:, None])
+        asked = by_shard(self._gaps(queries) <= radii[:, None])
         found = self.shards.ask(
             _Shard.within, each={at: (queries[s], radii[s]) for at, s in asked.items()}
         )
@@ -196,9 +197,3 @@ class ShardedSearcher:
             slice(0, len(queries)),
             sorted_matches(owners, rows, distances, np.full(len(queries), np.inf)),
         )
-
-
-def _by_shard(is_asked: Any) -> dict[int, IntArray]:
-    return {
-        at: np.flatnonzero(is_asked[:, at]) for at in np.flatnonzero(is_asked.any(axis=0)).tolist()
-    }

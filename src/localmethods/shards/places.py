@@ -9,10 +9,19 @@ from contextvars import copy_context
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
+
+from localmethods.arrays import BoolArray, IntArray
 from localmethods.engine.threads import report, reporter, thread_limit
 
 Arguments = Mapping[int, tuple[Any, ...]]
 """The shards that take part, each with arguments of its own."""
+
+
+def by_shard(is_asked: BoolArray) -> dict[int, IntArray]:
+    """Return the queries for each shard that has any, given shape (n_queries, n_shards)."""
+    shards = np.flatnonzero(is_asked.any(axis=0)).tolist()
+    return {at: np.flatnonzero(is_asked[:, at]) for at in shards}
 
 
 class Call:

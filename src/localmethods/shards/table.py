@@ -61,9 +61,13 @@ def take_rows(block: Block, rows: IntArray) -> Block:
     )
 
 
+def _hashes(cells: FloatArray) -> AnyArray:
+    return row_hashes(np.add(cells, 0.0, dtype=np.float64, order="C"))  # −0 becomes 0.
+
+
 def _drawn(block: Block, rates: FloatArray, by_class: bool) -> Block:
     """Draw each row at its class's rate, by its content alone, and weight it to match."""
-    hashes = row_hashes(block.cells.astype(np.float64) + 0.0)
+    hashes = _hashes(block.cells)
     hashes = mix(mix(hashes) + row_hashes(np.ascontiguousarray(block.targets, np.float64)))
     order = np.argsort(hashes)
     ascending = hashes[order]
@@ -75,6 +79,13 @@ def _drawn(block: Block, rates: FloatArray, by_class: bool) -> Block:
     if by_class and np.ptp(rates):
         drawn = drawn._replace(weights=drawn.weights * rates.min() / rates[drawn.targets[:, 0]])
     return drawn
+
+
+def weights_alike(rows: FloatArray, weights: FloatArray, wanted: FloatArray) -> FloatArray:
+    """Return the total weight of the rows that equal each wanted one."""
+    own, (hashes, back) = _hashes(rows), np.unique(_hashes(wanted), return_inverse=True)
+    places = np.searchsorted(hashes, own).clip(max=len(hashes) - 1)
+    return sum_by(places, weights * (hashes[places] == own), len(hashes))[back]
 
 
 def _extremes(block: Block, columns: IntArray, ends: FloatArray) -> Block:

@@ -10,7 +10,6 @@ from scipy.special import stdtrit
 from localmethods.arrays import FloatArray
 from localmethods.smoothing.noise import Noise
 from localmethods.smoothing.ranks import Ranks
-from localmethods.smoothing.remoteness import Remoteness
 from localmethods.smoothing.sites import Curve
 from localmethods.sums.summation import KernelSums
 from localmethods.tables.rows import Sample
@@ -60,7 +59,8 @@ class Bands:
     sharper : callable
         Gives the curve that smooths over that share of the rows that this one does.
     residuals : Residuals
-    remoteness : Remoteness
+    doubt : callable
+        Gives how far off the curve may be at some points, for want of rows.
     largest_error : float
         The size beyond which an error counts no further toward the noise's variance.
     threads : int
@@ -71,11 +71,11 @@ class Bands:
         curve: Curve,
         sharper: Callable[[float], Curve],
         residuals: Residuals,
-        remoteness: Remoteness,
+        doubt: Callable[[FloatArray], FloatArray],
         largest_error: float,
         threads: int,
     ) -> None:
-        self._curve, self._sharper, self._remoteness = curve, sharper, remoteness
+        self._curve, self._sharper, self._doubt = curve, sharper, doubt
         sites, self._points = curve.sites, residuals.points
         shape = np.minimum(curve.lengths()[: sites.n_numbers] / (sites.spans + 1e-300), 1.0)
         self._n_local = max(int(np.count_nonzero(shape < 1)), 1)
@@ -119,16 +119,16 @@ class Bands:
             if (trust < 1).any():
                 values = np.nan_to_num(values) * trust + self._curve.values(points) * (1 - trust)
             return _Reading(values, np.fmin(share, _MOST_SHARE), 0.0)
-        places = sites.points[:, 0]
+        places = sites.places
         inside = points.clip(places[0], places[-1])
         after = np.searchsorted(places, inside[:, 0]).clip(1, len(places) - 1)
         around = (after + np.arange(-2, 2)[:, None]).clip(0, len(places) - 1)
         distinct, back = np.unique(around, return_inverse=True)
         fits, shares = (
-            each[back.reshape(4, -1)] for each in _shares(curve, sites.points[distinct])
+            each[back.reshape(4, -1)] for each in _shares(curve, places[distinct, None])
         )
         steps = np.diff(places[around], axis=0)[:, :, None]
-        part = (inside - sites.points[after - 1]) / steps[1]
+        part = (inside - places[after - 1, None]) / steps[1]
         values, share = (a[1] + part * (a[2] - a[1]) for a in (fits, np.fmin(shares, 1.0)))
         slopes = np.diff(fits, axis=0) / np.where(steps > 0, steps, np.nan)
         turns = np.abs(np.diff(slopes, axis=0)) / (steps[1:] + steps[:-1]) * steps[1] ** 2
@@ -150,7 +150,7 @@ class Bands:
         stretch = self._ranks.stretch(width ** (1 / self._n_local), 1e-3)
         excesses = np.nan_to_num(strays.at(self._ranks.of(points), 1e-9, stretch)[1])
         bias = excesses.reshape(len(points), -1, own.shape[1]).max(axis=1).clip(0)
-        doubt = self._remoteness.doubt(points)[:, None]
+        doubt = self._doubt(points)[:, None]
         errors = np.sqrt(np.maximum(share, least) * variances + bias + bend**2 + doubt**2)
         reach = stdtrit(freedoms, (1 + level) / 2) * errors
         bounds = (
@@ -164,7 +164,7 @@ class Bands:
         (_, share, bend), variances = self._read(self._curve, points), self._noise_at(points)[0]
         pairs = zip(self._noises, variances.T, strict=True)
         multiples = np.stack([noise.multiples(each, level) for noise, each in pairs], axis=1)
-        doubt = np.hypot(self._remoteness.doubt(points)[:, None], bend)
+        doubt = np.hypot(self._doubt(points)[:, None], bend)
         reach = np.hypot(
             np.sqrt(variances * (1 + share))[:, :, None] * multiples,
             doubt[:, :, None] * stdtrit(30, (1 + level) / 2),

@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,6 +14,8 @@ from localmethods.decisions.estimator import Estimator, Regressor
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.search.plans import Plan
+from localmethods.search.sharded import ShardedSearcher
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.reading import Purpose, read_shards
 from localmethods.shards.sources import Raw, is_mapped, is_sharded
@@ -25,6 +28,7 @@ from localmethods.smoothing.sites import Curve, Sites, merge_rows
 from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
+from localmethods.tables.ranking import Ranking
 from localmethods.tables.rows import Rows
 from localmethods.tables.schema import Schema, warn
 from localmethods.tables.stored import describe_rows, read_rows
@@ -109,17 +113,11 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
             rows, self._columns, self._n_numbers, self._standardized(), self._has_copies
         )
         if table and not (table.is_small and self._has_copies):
-            scaling, growth = (
-                np.array([self._center, self._spread]),
-                table.totals.columns.total / rows.total,
-            )
+            scaling = np.array([self._center, self._spread])
+            growth = table.totals.columns.total / rows.total
             sites = ShardedSites(sites, table, self._columns, scaling, growth)
         self._curve = self._fit_curve(sites, state)
-        self._held = (
-            [table.blocks, sites.sums.parts]
-            if table and isinstance(sites, ShardedSites) and sites.sums
-            else []
-        )
+        self._held = sites.held() if isinstance(sites, ShardedSites) else []
         self._adopt_columns(rows.table.schema)
 
     def _state(self) -> dict[str, Any]:
@@ -292,13 +290,15 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
 
     def _bands(self) -> Bands:
         def learn() -> Bands:
+            remoteness, shards, threads = self._remoteness(), None, self._threads
+            if self._table and not self._table.is_small:
+                shards = ShardedSearcher(
+                    self._table, Ranking(), remoteness.distance, Plan(), threads
+                )
+                self._held.append(shards.shards)
+            doubt, residuals = partial(remoteness.doubt, shards), self._residuals()
             return Bands(
-                self._curve,
-                self._sharper_curve,
-                self._residuals(),
-                self._remoteness(),
-                self._largest_error,
-                self._threads,
+                self._curve, self._sharper_curve, residuals, doubt, self._largest_error, threads
             )
 
         return self._once("bands", learn)

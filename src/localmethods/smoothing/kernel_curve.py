@@ -71,10 +71,9 @@ class KernelCurve(LocalCurve):
             self.widths / self._sums.spread.units,
             self.widths[: self.sites.n_numbers],
         )
-        if self.degree:
-            logs, means = self._sums.moments(points, rtol, self.powers, stretch)
-        else:
-            logs, means = self._sums.at(points, rtol, stretch)
+        logs, means = self._sums.moments(
+            points, rtol, self.powers if self.degree else None, stretch
+        )
         peak = len(numbers) * self.kernel.logpdf(0.0) - np.log(numbers).sum()
         with np.errstate(over="ignore", invalid="ignore"):
             return (

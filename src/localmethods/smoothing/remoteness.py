@@ -10,6 +10,7 @@ from localmethods.density.balls import Balls
 from localmethods.engine.metrics import Squares
 from localmethods.engine.votes import tie_slack
 from localmethods.search.distances import ColumnDistance
+from localmethods.search.sharded import ShardedSearcher
 from localmethods.smoothing.sites import Curve
 from localmethods.tables.observations import Distinct
 from localmethods.tables.rows import Rows
@@ -33,12 +34,13 @@ class Remoteness:
         )
         ratios = np.sqrt(-2 * np.log(lengths[sites.n_numbers :].clip(1e-3, 1.0)))
         self._back, self._cells = np.argsort(columns), rows.table.cells
+        self._threads = threads
         self.distance = ColumnDistance(
             rows.table, np.append(1 / numbers, ratios)[self._back], Squares()
         )
         self._extent = max(float(np.max(sites.spans / numbers, initial=0.0)), 1.0)
         is_line = sites.n_numbers == 1 == len(lengths) and len(sites) > 1
-        self._line = (sites.points[:, 0], float(numbers[0])) if is_line else None
+        self._line = (sites.places, float(numbers[0])) if is_line else None
         ones = np.broadcast_to(1.0, rows.n_sites)
         self._balls = Balls(
             Distinct(rows.table.cells, rows.table.counts, ones, ones),
@@ -69,11 +71,16 @@ class Remoteness:
         widths = self._balls.around(self.cells(points), self._k, False).radii
         return self._widths.share_at_least(widths - tie_slack(widths, 1e-9))
 
-    def doubt(self, points: FloatArray) -> FloatArray:
-        """Return how far off a curve may be for want of rows, in deviations of the target."""
-        beyond = np.maximum(
-            self._balls.around(self.cells(points), 1, False).radii - self._usual, 0.0
-        )
+    def doubt(self, shards: ShardedSearcher | None, points: FloatArray) -> FloatArray:
+        """Return how far off a curve may be for want of rows, in deviations of the target.
+
+        If these rows are only a sample, ``shards`` searches all.
+        """
+        searcher = shards or self._balls.searcher
+        nearest = searcher.all_nearest(np.ascontiguousarray(self.cells(points)), 1, self._threads)[
+            0
+        ]
+        beyond = np.maximum(nearest[:, 0] - self._usual, 0.0)
         trusted: FloatArray | float = _TRUSTED
         if self._line is not None:
             trusted = _TRUSTED * np.clip(

@@ -1,6 +1,5 @@
 """A kernel smoother's sites when its table is in shards: a sample, whose sums are over all rows."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
+from localmethods.bandwidth.searching import clearly_best_factor
+from localmethods.shards.places import Shards
 from localmethods.shards.table import ShardedTable
 from localmethods.smoothing.kernel_curve import KernelCurve
 from localmethods.smoothing.sites import Sites
-from localmethods.sums.sharded import ShardedSums
+from localmethods.sums.sharded import Outlines, ShardedSums
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import KernelSums
 from localmethods.tables.arranging import Block
 
-_TRIED_SITES = 2000
-_FACTORS = (1.0, 0.5, 0.25, 0.125)
-_CLEAR_GAIN = 0.003
+_TRIED_SITES = 4000
 _MOST_BINS = 2**16
 
 
@@ -72,8 +71,13 @@ class ShardedSites(Sites):
             parts = self._table.blocks.derive(
                 _sums, self._columns, self._scaling, self.is_weighted, *settings
             )
-            self.sums = ShardedSums(parts, spread)
+            outlines = Outlines.of(self._table, self._columns[: self.n_numbers])
+            self.sums = ShardedSums(parts, outlines, spread, self.summed_values.shape[1])
         return self.sums
+
+    def held(self) -> list[Shards]:
+        """Return what the workers must keep for the curve."""
+        return [self._table.blocks, *([self.sums.parts] if self.sums else [])]
 
     @cached_property
     def places(self) -> FloatArray:
@@ -100,10 +104,12 @@ def for_all_rows(
     widths = np.asarray(widths * sites.growth ** -(rates * is_local))
     if sites.growth == 1 or not (is_local & is_number).any():
         return np.asarray(widths)
-    curve, sample, best, least = make(sites, widths), sites.sample(_TRIED_SITES), widths, math.inf
-    for factor in _FACTORS:
-        tried = widths * np.where(is_local & is_number, factor, 1.0)
-        if not (risk := curve.with_widths(tried).risk("loo", sample)) < least * (1 - _CLEAR_GAIN):
-            break
-        best, least = tried, risk
-    return np.asarray(best)
+    curve, sample = make(sites, widths), sites.sample(_TRIED_SITES)
+
+    def scaled(factor: float) -> FloatArray:
+        return np.asarray(widths * np.where(is_local & is_number, factor, 1.0))
+
+    def squares(factor: float) -> FloatArray:
+        return curve.with_widths(scaled(factor)).left_out_squares(sample) / sample.masses
+
+    return scaled(clearly_best_factor(squares, sample.masses))

@@ -46,11 +46,8 @@ class Sites:
         n_numbers: int,
     ) -> None:
         self.points, self.means, self.scatter = frozen(points), frozen(means), scatter
-        self.masses, self.units, self.n_numbers = (
-            frozen(np.ascontiguousarray(masses)),
-            units,
-            n_numbers,
-        )
+        self.masses = frozen(np.ascontiguousarray(masses))
+        self.units, self.n_numbers = units, n_numbers
 
     def __len__(self) -> int:
         return len(self.points)
@@ -227,15 +224,24 @@ class Curve(ABC):
     def risk(self, criterion: str = "loo", sample: Sites | None = None) -> float:
         """Return the mean squared error of leaving each row out, or its generalised form."""
         sites = sample or self.sites
+        if criterion == "loo":
+            return float(self.left_out_squares(sites).sum() / sites.masses.sum())
+        squares, leverage = self._squares(sites)
+        rest = 1 - float(sites.masses @ leverage) / sites.size
+        return float(squares.sum() / sites.masses.sum() / rest**2) if rest > 1e-3 else np.inf
+
+    def _squares(self, sites: Sites) -> tuple[FloatArray, FloatArray]:
         values, leverage, _ = self.at(sites.points)
         gaps = sites.means - values
-        squares = sites.scatter + np.einsum("st,st,s->s", gaps, gaps, sites.masses) / gaps.shape[1]
-        if criterion == "gcv":
-            rest = 1 - float(sites.masses @ leverage) / sites.size
-            return float(squares.sum() / sites.masses.sum() / rest**2) if rest > 1e-3 else np.inf
+        squares = np.einsum("st,st,s->s", gaps, gaps, sites.masses) / gaps.shape[1]
+        return sites.scatter + squares, leverage
+
+    def left_out_squares(self, sites: Sites) -> FloatArray:
+        """Return the weighted squared errors at each site, with each row left out in turn."""
+        squares, leverage = self._squares(sites)
         kept = 1 - sites.units * leverage
         # A row with no other in reach is predicted by the overall mean, and no row wildly.
         alone = sites.scatter + (1 + np.mean(sites.means**2, axis=1)) * sites.masses
         worst = (1.25 * np.ptp(sites.ends, axis=0).max()) ** 2 * sites.masses + alone
-        errors = np.where(kept > 1e-9, np.minimum(squares / kept.clip(1e-9) ** 2, worst), alone)
-        return float(errors.sum() / sites.masses.sum())
+        errors = np.minimum(squares / kept.clip(1e-9) ** 2, worst)
+        return np.asarray(np.where(kept > 1e-9, errors, alone))

@@ -169,6 +169,15 @@ def reach_of(kernel: Kernel, depth: float) -> float:
     return float(steps[max(np.flatnonzero(logs >= logs.max() - depth))])
 
 
+def log_height_beyond(kernel: Kernel, gaps: FloatArray) -> FloatArray:
+    """Return a bound on the log of the kernel at each distance, in bandwidths, and all greater."""
+    gaps = gaps * (1 - 1e-9)
+    if kernel._is_named:
+        return kernel.logpdf(gaps)
+    # The user's own may rise again anywhere within its support.
+    return np.where(gaps > kernel.half_width, -np.inf, 700.0)
+
+
 def _polynomial(name: str) -> Polynomial:
     """Return a named shape as a polynomial in the distance from its end."""
     inner, outer = SHAPES[name]

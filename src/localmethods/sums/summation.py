@@ -23,7 +23,7 @@ from localmethods.sums.spread import Spread
 from localmethods.sums.tallies import strided
 
 _DIRECT_ROWS = 1024
-_ROUNDING = 2.0**-56
+ROUNDING = 2.0**-56
 _LONGEST_PRODUCT = 100
 """Past this many columns, a product of a bounded kernel's heights could underflow."""
 
@@ -111,8 +111,10 @@ class KernelSums:
         """
         return self._sum(self._request(queries, rtol, stretch, floors))
 
-    def moments(self, queries: FloatArray, rtol: float, powers: Powers, stretch: Any = 1.0) -> Sums:
-        """Return the sums, with the means of some powers of the rows' offsets after the values'."""
+    def moments(
+        self, queries: FloatArray, rtol: float, powers: Powers | None, stretch: Any = 1.0
+    ) -> Sums:
+        """Return the sums, with the means of any powers of the rows' offsets after the values'."""
         return self._sum(self._request(queries, rtol, stretch)._replace(powers=powers))
 
     def without(self, queries: FloatArray, own_rows: IntArray, stretch: Any = 1.0) -> Sums:
@@ -197,7 +199,7 @@ class KernelSums:
         n_queries, n_columns = points.shape
         n_sums = index.sources.weights.shape[1] + (powers.n_sums if powers else 0)
         order, homes = index.arrange_own() if request.leaves_out else index.arrange(points, threads)
-        tolerance, series = max(request.rtol / 4, _ROUNDING), self._series(form, index, request)
+        tolerance, series = max(request.rtol / 4, ROUNDING), self._series(form, index, request)
         job = Job(index.sources, index.boxes, series, tolerance, self.n_numbers, Nothing())
         log_total = math.log(index.boxes.weights[0, 0])
         result = Sums(np.empty(n_queries), np.empty((n_queries, n_sums - 1)))

@@ -209,16 +209,19 @@ class Observations:
         if np.isfinite(self._ranges).all():
             return self
         self.schema.refuse_infinity(self.cells)
-        return self.only(complete_rows(self.schema, self.cells, self.counts))
+        return self._only(complete_rows(self.schema, self.cells, self.counts))
 
-    def moved(self, cells: FloatArray) -> "Observations":
+    def moved(self, move: Callable[[FloatArray], FloatArray]) -> "Observations":
         """Return the same rows in other coordinates."""
-        if cells is self.cells:
+        if (cells := move(self.cells)) is self.cells:
             return self
         return Observations(self.schema, cells, self.counts, self.weights, self.threads)
 
-    def only(self, is_kept: AnyArray) -> "Observations":
-        """Return some of the rows."""
+    def within(self, ends: FloatArray) -> "Observations":
+        """Return the rows that lie between each column's two ends."""
+        return self._only(((self.cells >= ends[:, 0]) & (self.cells <= ends[:, 1])).all(axis=1))
+
+    def _only(self, is_kept: Any) -> "Observations":
         counts, weights = part_of(self.counts, is_kept), part_of(self.weights, is_kept)
         return Observations(self.schema, self.cells[is_kept], counts, weights, self.threads)
 
