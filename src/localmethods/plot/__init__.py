@@ -5,8 +5,9 @@ distant rows are left off the axes and counted in a corner.
 """
 
 from localmethods.plot.curves import smooth
-from localmethods.plot.densities import contours, density, kernels
-from localmethods.plot.planes import decision_regions, neighbors, voronoi
+from localmethods.plot.densities import density, kernels
+from localmethods.plot.maps import contours
+from localmethods.plot.regions import decision_regions, voronoi
 from localmethods.plot.scores import calibration, losses, residuals
 from localmethods.plot.settings import (
     feature_weights,
@@ -15,6 +16,7 @@ from localmethods.plot.settings import (
     posterior_beta,
     posterior_k,
 )
+from localmethods.plot.voters import neighbors
 
 __all__ = [
     "calibration",

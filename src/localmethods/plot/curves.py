@@ -1,15 +1,16 @@
 """Smooth curves among their rows."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from localmethods.arrays import thinned
+from localmethods.arrays import FloatArray, thinned
 from localmethods.plot import style
+from localmethods.plot.windows import beyond, joint_window, shift
+from localmethods.tables.columns import Column
 from localmethods.tables.schema import Encoded
 
 _POINTS = 400
@@ -43,66 +44,87 @@ def smooth(
         _check(each)
     heading = next(iter(models.values()))._training.heading
     column, ax = heading.schema.columns[0], style.axes_for(ax)
-    # Each model counts dates from its own first.
-    origins = [each._training.heading.schema.columns[0].origin for each in models.values()]
-    shifts = [column.cell(origin) if origin != column.origin else 0.0 for origin in origins]
-    blocks = [each._training.block() for each in models.values()]
-    xs = [block.cells[:, 0] + shift for block, shift in zip(blocks, shifts, strict=True)]
-    x, y = np.concatenate(xs), np.concatenate([block.targets[:, 0] for block in blocks])
-    x_ends = (
-        style.joint_window(xs, 0.02)
-        if limits is None
-        else np.array([column.cell(e) for e in limits])
-    )
-    y_ends = style.joint_window(
-        b.targets[~style.beyond(own, x_ends), 0] for b, own in zip(blocks, xs, strict=True)
-    )
-    entries: list[tuple[Any, Any]] = []
+    curves = [_Curve.of(each, column) for each in models.values()]
+    x = np.concatenate([curve.x for curve in curves])
+    y = np.concatenate([curve.y for curve in curves])
+    if limits is None:
+        x_ends = joint_window((curve.x for curve in curves), 0.02)
+    else:
+        x_ends = np.array([column.cell(end) for end in limits])
+    y_ends = joint_window(curve.y[~beyond(curve.x, x_ends)] for curve in curves)
     has_prediction = len(models) == 1 if prediction is None else prediction
-    for place, (name, each) in enumerate(models.items()):
-        color, own = style.color(place), xs[place]
+    entries: list[tuple[Any, Any]] = []
+    for place, (name, curve) in enumerate(zip(models, curves, strict=True)):
+        color = style.color(place)
         if points:
-            some = thinned(np.arange(len(own)), max(style.MOST_POINTS * len(own) // len(x), 1))
             look = {"color": style.GREY if name is None else color, "marker": style.marker(place)}
-            style.dots(
-                ax,
-                style.in_units(column, own[some]),
-                blocks[place].targets[some, 0],
-                len(x),
-                alpha=0.45,
-                **look,
-            )
-        ends = x_ends if limits is not None else np.clip([np.nanmin(own), np.nanmax(own)], *x_ends)
-        cells = np.linspace(ends[0], ends[1], _POINTS)
-        queries, places = Encoded(cells[:, None] - shifts[place]), style.in_units(column, cells)
-        fits = each.predict(queries).ravel()
-        ax.plot(places, fits, color=color, lw=1.9, zorder=4)
-        y_ends = np.array([np.nanmin([y_ends[0], *fits]), np.nanmax([y_ends[1], *fits])])
-        if hasattr(each, "confidence_interval") and each._loss is None:
-            bounds = each.confidence_interval(queries, level).reshape(-1, 2).T
-            ax.fill_between(places, *bounds, color=color, alpha=0.3, lw=0, zorder=3)
-            entries += [
-                (Patch(color=color, alpha=0.3, lw=0), f"{100 * level:g}% band for the curve")
-            ] * (name is None)
-        if has_prediction:
-            bounds = each.predict_interval(queries, level).reshape(-1, 2)
-            lines = ax.plot(places, bounds, color=color, lw=0.8, ls="--", zorder=3)
-            entries += [(lines[0], f"{100 * level:g}% band for new rows")] * (
-                name is None and bool(np.isfinite(bounds).any())
-            )
-        if name is not None:
-            entries.append((Line2D([], [], color=color, marker=style.marker(place), ms=4), name))
+            curve.draw_rows(ax, len(x), **look)
+        own_ends = np.clip([np.nanmin(curve.x), np.nanmax(curve.x)], *x_ends)
+        low, high = own_ends if limits is None else x_ends
+        cells = np.linspace(low, high, _POINTS)
+        reached = np.append(y_ends, curve.draw_fit(ax, cells, color))
+        y_ends = np.array([np.nanmin(reached), np.nanmax(reached)])
+        bands = curve.draw_bands(ax, cells, color, level, has_prediction)
+        entries += bands if name is None else [(style.group_key(place), name)]
     style.fit_axis(ax, "x", column, x_ends)
     ax.set_ylim(*(y_ends + np.ptp(y_ends) * 0.08 * has_prediction * np.array([-1, 1])))
     style.plain_ticks(ax, "y")
-    style.label(
-        ax, style.name_of(column, heading.schema.is_named, "x"), style.text(heading.target_names[0])
-    )
+    x_name = style.name_of(column, heading.schema.is_named, "x")
+    style.label(ax, x_name, style.text(heading.target_names[0]))
     style.legend(ax, entries, place="below")
-    hidden = (style.beyond(x, x_ends) | style.beyond(y, np.array(ax.get_ylim()))).sum()
-    bands = f"{100 * level:g}% bands for the curves" * (None not in models)
-    style.remark(ax, bands, style.left_out(hidden, len(x)) * points)
+    n_hidden = (beyond(x, x_ends) | beyond(y, np.array(ax.get_ylim()))).sum()
+    coverage = f"{100 * level:g}% bands for the curves" * (None not in models)
+    style.remark(ax, coverage, style.left_out(n_hidden, len(x)) * points)
     return ax
+
+
+class _Curve(NamedTuple):
+    """A model and its rows, with x as cells of the column that the axis shows."""
+
+    model: Any
+    column: Column
+    shift: float
+    x: FloatArray
+    y: FloatArray
+
+    @classmethod
+    def of(cls, model: Any, column: Column) -> Self:
+        block = model._training.block()
+        moved = shift(model._training.heading.schema.columns[0], column)
+        return cls(model, column, moved, block.cells[:, 0] + moved, block.targets[:, 0])
+
+    def draw_rows(self, ax: Axes, n_all: int, **look: Any) -> None:
+        """Draw this curve's share of the rows that a picture can hold."""
+        some = thinned(np.arange(len(self.x)), max(style.MOST_POINTS * len(self.x) // n_all, 1))
+        places = style.in_units(self.column, self.x[some])
+        style.dots(ax, places, self.y[some], n_all, alpha=0.45, **look)
+
+    def draw_fit(self, ax: Axes, cells: FloatArray, color: str) -> FloatArray:
+        """Draw the curve, and return its heights."""
+        fits: FloatArray = self.model.predict(self._queries(cells)).ravel()
+        ax.plot(style.in_units(self.column, cells), fits, color=color, lw=1.9, zorder=4)
+        return fits
+
+    def draw_bands(
+        self, ax: Axes, cells: FloatArray, color: str, level: float, has_prediction: bool
+    ) -> list[tuple[Any, str]]:
+        """Draw the bands that the model has, and return the entries for a legend."""
+        queries, places = self._queries(cells), style.in_units(self.column, cells)
+        entries: list[tuple[Any, str]] = []
+        if hasattr(self.model, "confidence_interval") and self.model._loss is None:
+            lower, upper = self.model.confidence_interval(queries, level).reshape(-1, 2).T
+            ax.fill_between(places, lower, upper, color=color, alpha=0.3, lw=0, zorder=3)
+            key = Patch(color=color, alpha=0.3, lw=0)
+            entries.append((key, f"{100 * level:g}% band for the curve"))
+        if has_prediction:
+            bounds = self.model.predict_interval(queries, level).reshape(-1, 2)
+            lines = ax.plot(places, bounds, color=color, lw=0.8, ls="--", zorder=3)
+            if np.isfinite(bounds).any():
+                entries.append((lines[0], f"{100 * level:g}% band for new rows"))
+        return entries
+
+    def _queries(self, cells: FloatArray) -> Encoded:
+        return Encoded(cells[:, None] - self.shift)
 
 
 def _check(model: Any) -> None:

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from localmethods.arrays import FloatArray, thinned
 from localmethods.plot import style
+from localmethods.plot.windows import beyond, window
 from localmethods.text import figure
 
 _MOST_BINS = 10
@@ -25,7 +26,8 @@ def calibration(y: Any, probabilities: Any, classes: Any, *, ax: Axes | None = N
     probabilities : array-like of shape (n_rows, n_classes)
     classes : array-like of shape (n_classes,)
     """
-    ax, classes, shares = style.axes_for(ax), np.asarray(classes), np.asarray(probabilities, float)
+    ax = style.axes_for(ax)
+    classes, shares = np.asarray(classes), np.asarray(probabilities, float)
     hits = np.asarray(y).reshape(-1, 1) == classes
     if hits.shape != shares.shape:
         raise ValueError(f"probabilities must have shape {hits.shape}; got {shares.shape}.")
@@ -53,16 +55,14 @@ def residuals(y: Any, predictions: Any, *, ax: Axes | None = None) -> Axes:
     ax, name = style.axes_for(ax), style.text(getattr(y, "name", None) or "value")
     fits: FloatArray = np.asarray(predictions, float).ravel()
     errors = np.asarray(y, float).ravel() - fits
-    ends, some = (
-        [style.window(fits), style.window(errors)],
-        thinned(np.argsort(fits), style.MOST_POINTS),
-    )
+    ends = window(fits), window(errors)
+    some = thinned(np.argsort(fits), style.MOST_POINTS)
     ax.axhline(0, color="black", lw=0.8, zorder=3)
     style.dots(ax, fits[some], errors[some], len(fits), color=style.color(0))
     ax.set(xlim=ends[0], ylim=ends[1])
     style.plain_ticks(ax, "both")
     style.label(ax, f"predicted {name}", "actual less predicted")
-    hidden = (style.beyond(fits, ends[0]) | style.beyond(errors, ends[1])).sum()
+    hidden = (beyond(fits, ends[0]) | beyond(errors, ends[1])).sum()
     style.remark(ax, style.left_out(hidden, len(fits)))
     return ax
 
@@ -96,9 +96,7 @@ def tally(predictions: Any, name: Any, *, ax: Axes) -> Axes:
     """Draw how many rows got each of the commonest predictions, or each range of them."""
     ax, values = style.axes_for(ax), np.asarray(predictions)
     if values.dtype.kind == "f":
-        ax.hist(
-            values[np.isfinite(values)], 30, range=tuple(style.window(values)), color=style.color(0)
-        )
+        ax.hist(values[np.isfinite(values)], 30, range=tuple(window(values)), color=style.color(0))
         style.label(ax, f"predicted {style.text(name)}", "new rows")
         return ax
     labels, counts = np.unique(values, return_counts=True)

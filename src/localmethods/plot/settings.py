@@ -27,9 +27,8 @@ def loo_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     by_count = hasattr(model, "n_neighbors_")
     sizes, losses = np.array(list(curve), float), np.array(list(curve.values()))
     if hasattr(model, "classes_"):
-        name = (
-            "log loss" if model._is_tuned else "error rate" if model.loss == "zero_one" else "cost"
-        )
+        own = "error rate" if model.loss == "zero_one" else "cost"
+        name = "log loss" if model._is_tuned else own
     elif model.loss == "squared":
         name, losses = "RMS error", np.sqrt(losses)
     else:
@@ -78,10 +77,8 @@ def posterior_beta(model: Any, *, ax: Axes | None = None) -> Axes:
     draws = _need(model, "posterior_beta_", "BayesianKNNClassifier")
     ax = density(draws, rug=False, bounds=(0, None), ax=ax)
     style.label(ax, "strength β", "posterior density")
-    style.remark(
-        ax,
-        "median {:.3g}, 90% within {:.3g} to {:.3g}".format(*np.quantile(draws, [0.5, 0.05, 0.95])),
-    )
+    low, median, high = np.quantile(draws, [0.05, 0.5, 0.95])
+    style.remark(ax, f"median {median:.3g}, 90% within {low:.3g} to {high:.3g}")
     return ax
 
 

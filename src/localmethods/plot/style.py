@@ -1,16 +1,17 @@
-"""What all pictures share: colours, plain text, legends, and axes that outliers cannot stretch."""
+"""What all pictures share: colours, plain text, legends and ticks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import offset_copy
 
-from localmethods.arrays import AnyArray, FloatArray, thinned
+from localmethods.arrays import AnyArray, FloatArray
 from localmethods.tables.columns import Column, Time
 from localmethods.text import counted, plain
 
@@ -33,7 +34,6 @@ GREY = "#707070"
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_POINTS = 3000
 
-_FEWEST_IN_GROUP = 7
 _LONGEST_TEXT = 40
 _MOST_ENTRIES = 14
 _LEGEND_WIDTH = 62
@@ -103,6 +103,11 @@ def legend(
         shown.set(text=text(name), **PLAIN)
 
 
+def group_key(place: int, size: float = 4, line: str = "-") -> Line2D:
+    """Return what stands for a class or group in a legend."""
+    return Line2D([], [], color=color(place), marker=marker(place), ms=size, ls=line)
+
+
 def round_ticks(most: int, **settings: Any) -> MaxNLocator:
     """Return ticks at multiples of 1, 2 or 5."""
     return MaxNLocator(most, steps=[1, 2, 5, 10], **settings)
@@ -118,45 +123,6 @@ def left_out(n_hidden: int, n_rows: int = 0) -> str:
     """Return the remark on rows beyond the axes, and on any thinning of the rest."""
     parts = [f"{counted(int(n_hidden), 'row')} beyond the axes"] * bool(n_hidden)
     return "; ".join(parts + [f"{MOST_POINTS:,} of {n_rows:,} rows drawn"] * (n_rows > MOST_POINTS))
-
-
-def window(values: FloatArray, margin: float = 0.05) -> FloatArray:
-    """Return the range of the values, less any that lie far beyond the rest, and a margin."""
-    known = np.sort(thinned(values[np.isfinite(values)], 10**6))
-    if not len(known):
-        return np.array([0.0, 1.0])
-    outer = max(len(known) // 20, int(len(known) > _FEWEST_IN_GROUP))
-    low, high = known[outer], known[-1 - outer]
-    room = 1.5 * (high - low) or np.inf
-    low, high = known[(known >= low - room) & (known <= high + room)][[0, -1]]
-    pad = (high - low) * margin if high > low else max(abs(low) * 1e-6, 0.5)
-    return np.array([low - pad, high + pad], np.float64)
-
-
-def joint_window(groups: Iterable[FloatArray], margin: float = 0.05) -> FloatArray:
-    """Return a window that shows every group, however small or far from the others."""
-    groups = [each for each in groups if np.isfinite(each).any()]
-    whole = window(np.concatenate(groups or [np.empty(0)]), margin)
-    ends = np.array(
-        [
-            whole,
-            *(
-                window(each, 0.0)
-                for each in groups
-                if len(each) > _FEWEST_IN_GROUP and np.ptp(each) != 0
-            ),
-        ]
-    )
-    low, high = ends[:, 0].min(), ends[:, 1].max()
-    ends = np.array([low, high]) + margin * (high - low) * np.array(
-        [-1.0 * (low < whole[0]), high > whole[1]]
-    )
-    return np.asarray(ends)
-
-
-def beyond(values: FloatArray, ends: FloatArray) -> AnyArray:
-    """Return which values fall outside a window."""
-    return np.asarray((values < ends[0]) | (values > ends[1]))
 
 
 def name_of(column: Column, is_named: bool, unnamed: str = "") -> str:
@@ -194,15 +160,11 @@ def plain_ticks(ax: Axes, which: Any) -> None:
 def log_ticks(axis: Axis) -> None:
     """Write the ticks of a logarithmic axis as plain numbers."""
     low, high = axis.get_view_interval()
-    axis.set_major_locator(
-        LogLocator(
-            subs=(1, 2, 5)
-            if high / low < 30 or high < 300 < 3e3 * low
-            else (1, 3)
-            if high / low < 1000
-            else (1,)
-        )
-    )
+    if high / low < 30 or (low > 0.1 and high < 300):
+        multiples = [1, 2, 5]
+    else:
+        multiples = [1, 3] if high / low < 1000 else [1]
+    axis.set_major_locator(LogLocator(subs=multiples))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.7g}"))
     axis.set_minor_formatter(NullFormatter())
 
@@ -214,7 +176,7 @@ def dots(ax: Axes, x: Any, y: Any, n_rows: int, **style: Any) -> Any:
         "s": size,
         "linewidths": 0.3 * (size > 10),
         "edgecolors": "white",
+        "alpha": 0.9 if size > 10 else 0.55,
         "zorder": 2,
     }
-    usual["alpha"] = 0.9 if size > 10 else 0.55
     return ax.scatter(x, y, **usual | style)
