@@ -152,3 +152,29 @@ def test_a_small_distant_group_is_shown():
     groups = np.arange(520) < 20
     assert plot.density(points[:, 0], by=groups).get_xlim()[1] > 101
     assert plot.decision_regions(lm.KNNClassifier(3).fit(points, groups)).get_xlim()[1] > 101
+
+
+def test_a_querys_picture_has_axes_that_the_query_has(known):
+    table = known[[*BILLS, "body_mass_g"]]
+    model = lm.KNNClassifier(3).fit(table, known["species"])
+    usual = plot.neighbors(model, table[:1]).get_xlabel()
+    ax = plot.neighbors(model, table[:1].assign(**{usual: np.nan}))
+    assert {ax.get_xlabel(), ax.get_ylabel()} == set(table) - {usual}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [lm.KernelDensity(1), lm.KernelDensity(1, adaptive="abramson"), lm.KNNDensity()],
+    ids=["fixed", "adaptive", "knn"],
+)
+def test_the_share_beyond_the_axes_counts_repeated_rows(model):
+    model.fit(np.arange(4.0), counts=[33, 33, 33, 1])
+    assert plot.density(model, limits=(-1, 2.5)).get_title("right").startswith("1% of the rows")
+
+
+def test_the_histogram_of_a_periodic_column_lies_under_its_curve():
+    hours = np.linspace(22, 26, 200) % 24
+    ax = plot.density(hours, period=24, histogram=True, rug=False, limits=(-6, 6))
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert ax.get_xlim()[0] < x.min() < x.max() < ax.get_xlim()[1]
+    assert y.max() == pytest.approx(0.25, abs=0.03)

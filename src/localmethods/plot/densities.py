@@ -11,7 +11,7 @@ from localmethods.arrays import FloatArray, thinned
 from localmethods.density.histogram import Histogram
 from localmethods.density.kernel import KernelDensity
 from localmethods.plot import style
-from localmethods.plot.lines import Line, fitted, hidden_remark
+from localmethods.plot.lines import Line, fitted, hidden_remark, masses_of
 from localmethods.tables.schema import Encoded
 
 _CURVE_POINTS = 1500
@@ -114,8 +114,7 @@ def _draw_bars(
 
 
 def _draw_histogram(ax: Axes, line: Line, model: Any, color: str, alpha: float) -> float:
-    cells = line.rows(model)
-    masses = model._mixture.masses if isinstance(model, KernelDensity) else model._distinct.masses
+    cells, masses = line.wrapped(line.rows(model)), masses_of(model)
     if not np.ptp(cells):
         return 0.0
     bars = Histogram().fit(np.log(cells) if line.is_log else cells, sample_weight=masses)

@@ -53,6 +53,14 @@ def _members(by: Any) -> dict[Any, FloatArray]:
     }
 
 
+def masses_of(model: Any) -> FloatArray:
+    """Return the weight of each cell that `Line.rows` gives."""
+    if isinstance(model, Histogram):
+        return np.repeat(model.counts_[model.occupied_[:, 0]], 2)
+    rows = model._mixture if isinstance(model, KernelDensity) else model._distinct
+    return np.asarray(rows.masses)
+
+
 class Line:
     """One column of some densities, on the scale on which it is drawn."""
 
@@ -63,7 +71,6 @@ class Line:
         axis = first._support.axes[at] if isinstance(first, KernelDensity) else Axis()
         self.is_log = axis.transform == "log" and axis.low == self.column.zero == 0
         groups = [self.rows(model) for model in models]
-        values = np.concatenate(groups)
         if limits is not None:
             self.ends = np.array([self.column.cell(end) for end in limits])
         elif axis.is_periodic and len(models) == 1:
@@ -74,10 +81,12 @@ class Line:
             self.ends = np.array([axis.low, axis.high])
         else:
             self.ends = self._window(groups, axis)
-        if axis.is_periodic:
-            values = (values - self.ends[0]) % (axis.high - axis.low) + self.ends[0]
-        self.hidden = float(beyond(values, self.ends).mean())
         self._period = axis.high - axis.low if axis.is_periodic else None
+        shares = [
+            np.average(beyond(self.wrapped(cells), self.ends), weights=masses_of(model))
+            for model, cells in zip(models, groups, strict=True)
+        ]
+        self.hidden = float(np.average(shares, weights=[len(cells) for cells in groups]))
 
     def _window(self, groups: list[FloatArray], axis: Axis) -> FloatArray:
         ends = joint_window((np.log(each) if self.is_log else each for each in groups), 0.0)
@@ -102,11 +111,15 @@ class Line:
             cells = model._distinct.points[:, self._at]
         return np.asarray(cells + self.shift(model))
 
+    def wrapped(self, cells: FloatArray) -> FloatArray:
+        """Move the cells of a periodic column into the turn that is shown."""
+        if self._period is None:
+            return cells
+        return np.asarray((cells - self.ends[0]) % self._period + self.ends[0])
+
     def drawn(self, cells: FloatArray) -> AnyArray:
         """Return where rows lie on the axis."""
-        if self._period:
-            cells = (cells - self.ends[0]) % self._period + self.ends[0]
-        return style.in_units(self.column, cells)
+        return style.in_units(self.column, self.wrapped(cells))
 
     def points(self, count: int) -> FloatArray:
         """Return cells that are evenly spread along the axis."""

@@ -1,5 +1,6 @@
 """Two columns of a predictor's training rows, on a pair of axes."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,11 @@ def ring() -> Line2D:
 
 
 class Plane:
-    """Two columns of a model's training rows, on a pair of axes."""
+    """The two columns asked for, or the most telling: if it can be, not of those ``avoided``."""
 
-    def __init__(self, model: Any, columns: Any, ax: Axes | None) -> None:
+    def __init__(
+        self, model: Any, columns: Any, ax: Axes | None, avoided: Collection[int] = ()
+    ) -> None:
         if not hasattr(model, "predict") or not hasattr(model, "_check_fitted"):
             raise TypeError(f"This picture takes a fitted predictor; got a {type(model).__name__}.")
         model._check_fitted()
@@ -68,7 +71,8 @@ class Plane:
         self.schema: Schema = self.heading.schema
         usable = plane_columns(model)
         if columns is None:
-            self.at = _unlike(self.block.cells, usable)
+            wanted = [at for at in usable if at not in avoided]
+            self.at = _unlike(self.block.cells, wanted if len(wanted) >= 2 else usable)
         else:
             self.at = self.schema.positions(columns, "columns")
         if len(self.at) != 2 or len(set(self.at) & set(usable)) != 2:

@@ -29,10 +29,10 @@ def neighbors(model: Any, query: Any, columns: Any = None, *, ax: Axes | None = 
         raise TypeError(f"This picture takes a kNN or radius model; got a {type(model).__name__}.")
     model._check_fitted()
     model._need_one_place()
-    plane = Plane(model, columns, ax)
-    cells = plane.schema.encode(query, "the model").astype(np.float64)
+    cells = model._training.heading.schema.encode(query, "the model").astype(np.float64)
     if len(cells) != 1:
         raise ValueError(f"This picture takes one query; got {len(cells):,}.")
+    plane = Plane(model, columns, ax, avoided=np.flatnonzero(np.isnan(cells[0])).tolist())
     lines = model.explain(Encoded(cells))
     votes, distances = np.asarray(lines["vote"]), np.asarray(lines["distance"])
     order = np.argsort(plane.block.numbers)
