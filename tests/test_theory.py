@@ -110,3 +110,10 @@ def test_neighbourhoods_stop_being_local_as_columns_are_added():
 def test_values_out_of_range_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("check", [theory.check_bayes_error, theory.check_locality])
+def test_settings_beside_a_model_are_refused_and_not_ignored(check):
+    model = lm.KNNClassifier(1).fit([0, 1, 5, 6], list("aabb"))
+    with pytest.raises(ValueError, match="Leave out metric"):
+        check(model, metric="manhattan")

@@ -115,9 +115,8 @@ def equivalent_sample_size(n: Any, d: Any, new_d: Any, smoothness: Any = 2.0) ->
     >>> print(equivalent_sample_size(100, d=1, new_d=6).round())
     10000.0
     """
-    return _checked("n", n) ** (
-        convergence_rate(d, smoothness) / convergence_rate(new_d, smoothness)
-    )
+    power = convergence_rate(d, smoothness) / convergence_rate(new_d, smoothness)
+    return _checked("n", n) ** power
 
 
 def _worst_error(n_classes: int) -> float:
@@ -154,7 +153,11 @@ class BayesError(NamedTuple):
     """Of that error."""
 
 
-def _refuse_model(X: Any, allowed: type) -> None:
+def _check_model(X: Any, allowed: type, settings: dict[str, Any]) -> None:
+    if isinstance(X, allowed) and settings:
+        raise ValueError(
+            f"A model brings its own settings. Leave out {', '.join(settings)}, or pass its table."
+        )
     if hasattr(X, "get_params") and not isinstance(X, allowed):
         raise TypeError(f"A {type(X).__name__} cannot be checked. Pass its table.")
 
@@ -173,7 +176,7 @@ def check_bayes_error(X: Any, y: Any = None, **settings: Any) -> BayesError:
     **settings
         For the `KNNClassifier` that measures a table, such as ``metric`` and ``scale``.
     """
-    _refuse_model(X, Classifying)
+    _check_model(X, Classifying, settings)
     model = X if isinstance(X, Classifying) else KNNClassifier(1, **settings).fit(X, y)
     error, standard_error = model._nearest_error()
     low, high = bayes_error_range(error, max(len(model.classes_), 2))
@@ -191,7 +194,7 @@ def check_locality(X: Any, n_neighbors: int | None = None, **settings: Any) -> L
     **settings
         As for `check_bayes_error`.
     """
-    _refuse_model(X, LocalEstimator)
+    _check_model(X, LocalEstimator, settings)
     if isinstance(X, LocalEstimator):
         return X._locality(n_neighbors)
     n_rows = read_table(X, callable(settings.get("metric"))).n_rows
