@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from rich.console import Console
 
 import localmethods as lm
 from localmethods import progress
@@ -8,7 +9,7 @@ from localmethods import progress
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_bar_is_drawn_only_on_a_terminal(monkeypatch, capsys, is_terminal):
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(progress.Console, "is_terminal", is_terminal)
+    monkeypatch.setattr(Console, "is_terminal", is_terminal)
     monkeypatch.setenv("TERM", "xterm")
     X = np.random.default_rng(0).normal(size=(100, 2))
     with lm.show_progress():

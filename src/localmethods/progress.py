@@ -4,12 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from rich.console import Console
-from rich.progress import Progress
-
 from localmethods.engine.threads import reporter
 
 _PATIENCE_SECONDS = 0.5
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """Keep the steps of a larger job, which reports its own progress, from reporting theirs."""
+    token = reporter.set(None)
+    try:
+        yield
+    finally:
+        reporter.reset(token)
 
 
 @contextmanager
@@ -24,6 +31,10 @@ def show_progress() -> Iterator[None]:
     >>> with lm.show_progress():
     ...     model = lm.KNNRegressor().fit([1, 2, 3, 4], [2, 4, 6, 8])
     """
+    # Code that only needs `muted` should not wait for these.
+    from rich.console import Console
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     if not (console.is_terminal or console.is_jupyter):
         yield

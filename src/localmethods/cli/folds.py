@@ -10,7 +10,8 @@ import polars as pl
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.cli.training import Job
-from localmethods.engine.threads import report, reporter
+from localmethods.engine.threads import report
+from localmethods.progress import muted
 from localmethods.tables.arranging import arrange, read_block
 from localmethods.tables.copies import has_copies
 from localmethods.tables.frames import Table
@@ -94,18 +95,14 @@ class Folds:
     def _answers(self, method: Any, rest: IntArray, held: IntArray) -> FloatArray:
         job = self.job
         part = job.part(method, rest, pl.Series(job.target.name, self.targets[rest]))
-        token = reporter.set(None)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                model = part.fit()
-                if not job.has_classes:
-                    return np.asarray(model.predict(job.features[held]))
-                # A class that only this fold has gets half a row's share, as from the baseline.
-                shares = np.full((len(held), len(self.classes)), 0.5 / len(rest))
-                shares[:, model.classes_] = model.predict_proba(job.features[held])
-                return np.asarray(shares / shares.sum(axis=1, keepdims=True))
-        finally:
-            reporter.reset(token)
+        with muted(), warnings.catch_warnings(action="ignore"):
+            model = part.fit()
+            if not job.has_classes:
+                return np.asarray(model.predict(job.features[held]))
+            # A class that only this fold has gets half a row's share, as from the baseline.
+            shares = np.full((len(held), len(self.classes)), 0.5 / len(rest))
+            shares[:, model.classes_] = model.predict_proba(job.features[held])
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     def second_score(self, outcome: Outcome) -> float:
         """Return the accuracy, or the mean absolute error."""
@@ -121,11 +118,9 @@ def cut_folds(job: Job, n_folds: int, most_rows: int | None) -> Folds:
     Of a large table, only enough folds are scored to hold 10,000 rows.
     """
     labels = [column.name for column in job.features if column.dtype == pl.String]
-    training = arrange(
-        *read_block(
-            Table(job.features), job.target, None, None, labels, has_classes=job.has_classes
-        )
-    )
+    table = Table(job.features)
+    read = read_block(table, job.target, None, None, labels, has_classes=job.has_classes)
+    training = arrange(*read)
     rows, values = training.rows, training.targets[:, 0]
     groups: IntArray = np.arange(len(rows))
     groups = rows.sites_of(groups) if has_copies(rows, training.targets) else groups
