@@ -21,4 +21,4 @@ def plain(text: str) -> str:
 
 def figure(value: float) -> str:
     """Return a score to four digits."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}"
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:#.4g}"

@@ -79,10 +79,18 @@ def test_times_of_day_are_hours(command, written):
     assert_allclose(values.density, model.pdf(values.t), rtol=1e-6)
 
 
+def test_a_duration_for_plain_numbers_is_not_silently_hours(command, written):
+    printed = command("density", written(day=[1, 5, 30]), "-c", "day", "--bandwidth", "7d")
+    assert "Taking 'day' to be in hours, so that --bandwidth 7d is 168." in printed.err
+    printed = command("density", written(t=["9:30", "11:00"]), "-c", "t", "--bandwidth", "30min")
+    assert "Taking" not in printed.err
+
+
 def test_a_log_scale_is_drawn_and_labeled_as_one(command, written):
     x = np.exp(2 * normal_scores(999) + 4) * 1.6e8
     printed = command("density", written(x=x), "-c", "x", "--transform", "log")
     assert re.search(r"log scale\)  1\.[0-6]e\+08\n", printed.err)
+    assert "not the peaks drawn" in printed.err
     assert len(read(printed.out)) == 1024
 
 

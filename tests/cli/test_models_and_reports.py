@@ -180,3 +180,10 @@ def test_one_outlier_does_not_blind_the_verdict(command, tmp_path):
     x = np.append(60, np.random.default_rng(0).normal(size=99))
     pl.DataFrame({"x": x, "y": 2 * x + np.sin(99 * x) / 100}).write_csv(tmp_path / "t")
     assert "The best is" in command("compare", tmp_path / "t", "-t", "y").err
+
+
+def test_the_band_drawn_is_that_of_the_level_written(command, tmp_path):
+    path = tmp_path / "band.svg"
+    options = "-t", "body_mass_g", "--columns", "bill_length_mm", "-k", 20, "--level", 0.8
+    command("predict", TABLE, NEW, *options, "--plot", path)
+    assert "80% band for new rows" in path.read_text("utf-8")

@@ -58,3 +58,8 @@ def test_fit_reports_both_checks_of_the_table(command, penguins):
     assert f"to {lm.theory.check_bayes_error(model).high:.1%} (Cover and Hart)" in text
     assert f"within {lm.theory.check_locality(model).distance_ratio:.0%} of" in text
     assert "strength β" in command("fit", TABLE, "-t", "sex", "-m", "bayesian-knn").out
+
+
+def test_a_picture_of_a_folder_is_refused_before_it_is_read(command, tmp_path):
+    printed = command("neighbors", tmp_path, NEW, "--plot", tmp_path / "near.png", status=1)
+    assert "not a folder" in printed.err

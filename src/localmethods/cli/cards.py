@@ -48,18 +48,13 @@ def print_card(trained: Trained, query: pl.DataFrame, title: str) -> None:
 def _side_by_side(trained: Trained, query: pl.DataFrame, lines: pl.DataFrame) -> list[list[str]]:
     names, model = trained.names, trained.model
     values, shares = lines.columns[-2 * len(names) : -len(names)], lines.columns[-len(names) :]
+    rows = file_rows(lines["row"].to_numpy(), trained.dropped)
+    targets = lines.columns[4 : -2 * len(names)]
     table = [
-        [
-            "",
-            "this row",
-            *(f"row {row}" for row in file_rows(lines["row"].to_numpy(), trained.dropped)),
-        ],
+        ["", "this row", *(f"row {row}" for row in rows)],
         ["distance", "", *(f"{distance:.3g}" for distance in lines["distance"])],
         ["vote", "", *(f"{vote:.1%}" for vote in lines["vote"])],
-        *(
-            [_text(name), "", *map(_text, lines[name])]
-            for name in lines.columns[4 : -2 * len(names)]
-        ),
+        *([_text(name), "", *map(_text, lines[name])] for name in targets),
     ]
     for at in (-model.feature_weights_).argsort(kind="stable")[:_MOST_COLUMNS]:
         pairs = zip(lines[values[at]], lines[shares[at]], strict=True)

@@ -8,24 +8,18 @@ import polars as pl
 
 import localmethods
 from localmethods.arrays import AnyArray
-from localmethods.cli.groups import (
-    MOST_DRAWN,
-    Group,
+from localmethods.cli.groups import MOST_DRAWN, Group, fit_groups, labeled, largest, name_legend
+from localmethods.cli.loading import load, values_of
+from localmethods.cli.options import ESTIMATORS, Method
+from localmethods.cli.quantities import (
     check_columns,
     complete_rows,
-    fit_groups,
-    labeled,
-    largest,
-    name_legend,
     parse_length,
     parse_pair,
     with_hours,
 )
-from localmethods.cli.loading import load, values_of
-from localmethods.cli.options import ESTIMATORS, Method
 from localmethods.cli.reading import TableFile
 from localmethods.decisions.calibration import check_level
-from localmethods.decisions.explanation import free_name
 from localmethods.smoothing.kernel import METHODS
 
 if TYPE_CHECKING:
@@ -37,7 +31,6 @@ _TAKES = {
     Method.loess: {"span", "degree", "robust"},
     Method.spline: {"df"},
 }
-_RESULTS = ("fit", "lower", "upper", "prediction_lower", "prediction_upper")
 
 
 def evenly(low: Any, high: Any, count: int) -> AnyArray:
@@ -79,9 +72,8 @@ class Curves:
 
         groups = largest(self.groups, MOST_DRAWN)
         limits = self.stretch(groups) if self.request.limits else None
-        plot.smooth(
-            {g.label: g.model for g in groups}, level=self.request.level, limits=limits, ax=ax
-        )
+        models = {group.label: group.model for group in groups}
+        plot.smooth(models, level=self.request.level, limits=limits, ax=ax)
         name_legend(ax, self.by, len(groups), len(self.groups))
 
     def values(self) -> pl.DataFrame:
@@ -89,18 +81,11 @@ class Curves:
         frames, level = [], self.request.level
         for group in self.groups:
             model, x = group.model, evenly(*self.stretch([group]), self.request.points)
-            results = [
-                model.predict(x),
-                *model.confidence_interval(x, level).T,
-                *model.predict_interval(x, level).T,
-            ]
-            columns = labeled(self.by, group, [pl.Series(self.names[0], x)])
-            taken = [column.name for column in columns]
-            columns += [
-                pl.Series(free_name(name, taken), each)
-                for name, each in zip(_RESULTS, results, strict=True)
-            ]
-            frames.append(pl.DataFrame(columns))
+            results = {"fit": model.predict(x)}
+            results["lower"], results["upper"] = model.confidence_interval(x, level).T
+            lower, upper = model.predict_interval(x, level).T
+            results |= {"prediction_lower": lower, "prediction_upper": upper}
+            frames.append(labeled(self.by, group, {self.names[0]: x}, results))
         return pl.concat(frames)
 
 
@@ -140,21 +125,9 @@ def fit_curves(request: "SmoothRequest") -> Curves:
             None if weights is None else weights[some],
         )
 
-    limits = (
-        parse_pair(request.limits, file.values[x_name], "--limits")
-        if request.limits
-        else (None, None)
-    )
-    return Curves(
-        request,
-        method,
-        names,
-        by or None,
-        x,
-        y.astype(np.float64),
-        fit_groups(file, by, is_kept, fit),
-        limits,
-    )
+    limits = parse_pair(request.limits or ",", file, x_name, "--limits")
+    groups = fit_groups(file, by, is_kept, fit)
+    return Curves(request, method, names, by or None, x, y.astype(np.float64), groups, limits)
 
 
 def _settings(
@@ -171,7 +144,6 @@ def _settings(
         raise ValueError(f"{who} {' with '.join(f'--{name}' for name in given)}. See --help.")
     if "bandwidth" in given:
         text = given["bandwidth"].lower()
-        given["bandwidth"] = (
-            text if text in METHODS else parse_length(text, file.values[x_name], "--bandwidth")
-        )
+        is_method = text in METHODS
+        given["bandwidth"] = text if is_method else parse_length(text, file, x_name, "--bandwidth")
     return method, given

@@ -1,12 +1,12 @@
 """The `density` command."""
 
 from functools import partial
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from typer import Argument, Option
+from typer import Option
 
 from localmethods.cli.options import (
+    AnyTable,
     Dates,
     Decimal,
     Encoding,
@@ -14,6 +14,7 @@ from localmethods.cli.options import (
     Plot,
     Scheduler,
     Sheet,
+    Weights,
     with_request,
 )
 
@@ -25,9 +26,7 @@ def _for_columns(metavar: str, text: str) -> object:
 class DensityRequest(NamedTuple):
     """What to read and how to estimate its density. Each field is an argument or option."""
 
-    table: Annotated[
-        Path, Argument(metavar="TABLE", help="The table: CSV, Excel, Parquet or JSON Lines.")
-    ]
+    table: AnyTable
     columns: Annotated[
         list[str],
         Option("--columns", "-c", metavar="A[,B]", help="One or two columns of numbers or dates."),
@@ -35,16 +34,15 @@ class DensityRequest(NamedTuple):
     by: Annotated[
         str | None, Option(metavar="GROUP", help="Estimate each group of this column on its own.")
     ] = None
-    weights: Annotated[
-        str | None, Option(metavar="COL", help="The column of each row's weight.")
-    ] = None
+    weights: Weights = None
     bandwidth: Annotated[
         str,
         Option(metavar="H[,H]", help="The kernel's standard deviation, or a method such as sj."),
     ] = "auto"
-    kernel: Annotated[str, Option(metavar="NAME", help="Such as gaussian or epanechnikov.")] = (
-        "gaussian"
-    )
+    kernel: Annotated[
+        str,
+        Option(metavar="NAME", help="Such as gaussian or epanechnikov."),
+    ] = "gaussian"
     adaptive: Annotated[
         str | None,
         Option(metavar="FORM", help="Widen kernels where rows are sparse: abramson or breiman."),

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,22 +12,16 @@ import polars as pl
 
 from localmethods.arrays import AnyArray
 from localmethods.bandwidth.selection import METHODS
-from localmethods.cli.groups import (
-    MOST_DRAWN,
-    Group,
+from localmethods.cli.groups import MOST_DRAWN, Group, fit_groups, labeled, largest, name_legend
+from localmethods.cli.loading import load, split_names, values_of
+from localmethods.cli.quantities import (
     check_columns,
     complete_rows,
-    fit_groups,
-    labeled,
-    largest,
-    name_legend,
     parse_length,
     parse_pair,
     with_hours,
 )
-from localmethods.cli.loading import load, split_names, values_of
 from localmethods.cli.reading import TableFile
-from localmethods.decisions.explanation import free_name
 from localmethods.density.kernel import KernelDensity
 from localmethods.tables.schema import listed
 
@@ -44,18 +39,22 @@ class Estimates:
     limits: dict[str, Any]
     points: int | None
 
+    @cached_property
+    def _spans(self) -> dict[tuple[Any, str], tuple[Any, Any]]:
+        """Each group's own stretch of each column, which takes a pass over its rows."""
+        names = self.rows.columns
+        return {(each.label, n): _span(each.model, n) for each in self.groups for n in names}
+
     def window(self, groups: list[Group]) -> list[tuple[Any, Any]]:
         """Return each column's stretch that shows these groups, less any distant outliers."""
-        spans = [[_span(each.model, name) for each in groups] for name in self.rows.columns]
         window = []
-        for name, own in zip(self.rows.columns, spans, strict=True):
-            low, high = min(low for low, _ in own), max(high for _, high in own)
+        for name in self.rows.columns:
+            lows, highs = zip(*(self._spans[each.label, name] for each in groups), strict=True)
+            low, high = min(lows), max(highs)
             if name in groups[0].model.period and len(groups) > 1:
                 low, high = groups[0].model.marginal(name).ppf([0, 1])
-            given = self.limits.get(name, (None, None))
-            window.append(
-                (low if given[0] is None else given[0], high if given[1] is None else given[1])
-            )
+            start, stop = self.limits.get(name, (None, None))
+            window.append((low if start is None else start, high if stop is None else stop))
         return window
 
     def draw(self, ax: Any) -> None:
@@ -79,15 +78,9 @@ class Estimates:
         for group in self.groups:
             limits = self.limits if len(names) == 1 else self.window([group])
             axes, density = group.model.grid(self.points, limits)
-            places = np.meshgrid(*([axes] if len(names) == 1 else axes), indexing="ij")
-            columns = [
-                pl.Series(name, each.ravel()) for each, name in zip(places, names, strict=True)
-            ]
-            columns = labeled(self.by, group, columns)
-            taken = [column.name for column in columns]
-            frames.append(
-                pl.DataFrame([*columns, pl.Series(free_name("density", taken), density.ravel())])
-            )
+            mesh = np.meshgrid(*([axes] if len(names) == 1 else axes), indexing="ij")
+            places = {name: each.ravel() for name, each in zip(names, mesh, strict=True)}
+            frames.append(labeled(self.by, group, places, {"density": density.ravel()}))
         return pl.concat(frames)
 
 
@@ -148,7 +141,7 @@ def _settings(request: "DensityRequest", file: TableFile, names: list[str]) -> d
         if len(texts) not in (1, len(names)):
             raise ValueError("--bandwidth takes a number for each column, with '.' for decimals.")
         pairs = zip(texts * 2, names, strict=False)
-        bandwidth = [parse_length(text, file.values[name], "--bandwidth") for text, name in pairs]
+        bandwidth = [parse_length(text, file, name, "--bandwidth") for text, name in pairs]
     return {
         "bandwidth": bandwidth,
         "kernel": request.kernel.lower(),
@@ -166,7 +159,7 @@ def _by_column(
     option: str,
     file: TableFile,
     names: list[str],
-    parse: Callable[[str, pl.Series, str], Any],
+    parse: Callable[[str, TableFile, str, str], Any],
 ) -> dict[str, Any]:
     """Read each ``[COL=]VALUE``. Without a name it is for every column."""
     settings = {}
@@ -175,5 +168,5 @@ def _by_column(
         for column in [file.column(name)] if name else names:
             if column not in names:
                 raise ValueError(f"{option} names {column!r}, which is not in --columns.")
-            settings[column] = parse(text.strip(), file.values[column], option)
+            settings[column] = parse(text.strip(), file, column, option)
     return settings

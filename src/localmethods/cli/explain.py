@@ -27,6 +27,7 @@ def explain(
     A terminal gets the nearest few beside the row. A pipe or a file gets them all as CSV, with
     their votes and each column's share of the distance. Naive Bayes gives each column's evidence.
     """
+    import numpy as np
     import polars as pl
 
     from localmethods.cli.cards import print_card
@@ -48,14 +49,14 @@ def explain(
         raise ValueError(
             f"--row {max(row)} is past the end of {new}, which has {counted(rows.height, 'row')}."
         )
-    numbers = row or list(range(1, rows.height + 1))
+    numbers = np.array(row) if row else np.arange(1, rows.height + 1)
     if plot:
         from localmethods.cli.pictures import write_picture
         from localmethods.plot import neighbors
 
         write_picture([partial(neighbors, model, rows[n - 1]) for n in (row or [1])[:6]], plot)
     if output is None and sys.stdout.isatty() and hasattr(model, "kneighbors"):
-        for number in row or numbers[:_ROWS_ON_TERMINAL]:
+        for number in row or numbers[:_ROWS_ON_TERMINAL].tolist():
             print_card(trained, rows[number - 1], f"Row {number} of {new}")
         if not row and len(numbers) > _ROWS_ON_TERMINAL:
             note(
@@ -64,7 +65,7 @@ def explain(
             )
         return
     with show_progress():
-        lines = model.explain(rows[[number - 1 for number in numbers]])
+        lines = model.explain(rows[numbers - 1])
     places = [pl.Series("query", numbers).gather(lines["query"])]
     if "row" in lines.columns:
         places.append(pl.Series("row", file_rows(lines["row"].to_numpy(), trained.dropped)))

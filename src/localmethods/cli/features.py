@@ -27,12 +27,10 @@ def feature_names(file: TableFile, options: ColumnOptions, target: str | None = 
     """Return the columns to use, and say which were left out as identifiers."""
     chosen = list(dict.fromkeys(map(file.column, split_names(options.columns))))
     unwanted = {target, *map(file.column, split_names(options.ignore))}
-    identifiers = (
-        [] if chosen else [name for name in identifier_columns(file.values) if name not in unwanted]
-    )
-    for name in identifiers:
-        note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
-    unwanted.update(identifiers)
+    for name in [] if chosen else identifier_columns(file.values):
+        if name not in unwanted:
+            note(f"Left out {name!r}, which only identifies rows. To use it, name it in --columns.")
+            unwanted.add(name)
     names = [
         name
         for name in chosen or file.text.columns

@@ -54,7 +54,8 @@ def fit(
 
 def _draw(job: Any, model: Any, plot: Path | None, report: Path | None) -> None:
     from localmethods.cli import pictures
-    from localmethods.cli.report import held_out, score_drawing, write_fit
+    from localmethods.cli.ranking import held_out
+    from localmethods.cli.report import score_drawing, write_fit
 
     drawings = pictures.overview(model) + pictures.tuning(model)
     ranking = held_out(job) if report or not drawings else None

@@ -117,14 +117,9 @@ class Folder:
         frames = run("persist", [task(Call(_values, path, habits)) for path in self.paths])
         X = [task(Call(_pick, names, None), each) for each in frames]
         y = [task(Call(_pick, target, kind), each) for each in frames] if target else None
-        is_weighted = target or weight
-        return (
-            X,
-            y,
-            [task(Call(_weights, target, weight), each) for each in frames]
-            if is_weighted
-            else None,
-        )
+        if not (target or weight):
+            return X, y, None
+        return X, y, [task(Call(_weights, target, weight), each) for each in frames]
 
     def text(self, rows: IntArray) -> pl.DataFrame:
         """Return the cells of some rows, counted through all the files."""

@@ -63,6 +63,8 @@ def neighbors(request: NeighborsRequest, output: Output = None, plot: Plot = Non
     from localmethods.progress import show_progress
 
     check_outputs([request.table, request.new], output=output, plot=plot)
+    if plot and request.table.is_dir():
+        raise ValueError("--plot shows the rows around a query, so it takes a file, not a folder.")
     with show_progress():
         lines, answers, draw = similar_rows(request)
     write_table(lines, output, keep=answers)

@@ -48,6 +48,9 @@ ESTIMATORS = {
 Table = Annotated[
     Path, Argument(metavar="TABLE", help="The training table: CSV, Excel, Parquet or JSON Lines.")
 ]
+AnyTable = Annotated[
+    Path, Argument(metavar="TABLE", help="The table: CSV, Excel, Parquet or JSON Lines.")
+]
 New = Annotated[Path, Argument(metavar="NEW", help="The rows to answer for.")]
 Target = Annotated[
     str | None, Option("--target", "-t", metavar="COL", help="The column to predict.")
@@ -75,6 +78,7 @@ Categorical = Annotated[
     list[str] | None,
     Option(metavar="A,B", help="Columns that are categories, whatever they look like."),
 ]
+Weights = Annotated[str | None, Option(metavar="COL", help="The column of each row's weight.")]
 Decimal = Annotated[
     str | None,
     Option(metavar="MARK", help="The decimal mark, '.' or ',', where a file leaves it open."),

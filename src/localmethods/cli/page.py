@@ -58,9 +58,8 @@ class Page:
         def row(cells: Sequence[str], tag: str) -> str:
             kinds = (' class="number"' * (at in numbers) for at in range(len(cells)))
             pairs = zip(kinds, cells, strict=True)
-            return (
-                f"<tr>{''.join(f'<{tag}{kind}>{_text(cell)}</{tag}>' for kind, cell in pairs)}</tr>"
-            )
+            tagged = "".join(f"<{tag}{kind}>{_text(cell)}</{tag}>" for kind, cell in pairs)
+            return f"<tr>{tagged}</tr>"
 
         head = f"<thead>{row(lines[0], 'th')}</thead>" if has_header else ""
         body = "\n".join(row(cells, "td") for cells in lines[has_header:])

@@ -26,10 +26,8 @@ _STAMPS = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}
 def render(drawings: Sequence[Drawing], kind: str, keeps_text: bool = False) -> bytes:
     """Return a file with a panel for each drawing. Kept text is set in the viewer's own fonts."""
     across = min(len(drawings), 2 if len(drawings) != 3 else 3)
-    down, scale = (
-        math.ceil(len(drawings) / across),
-        1.0 if len(drawings) > 1 or keeps_text else 1.25,
-    )
+    down = math.ceil(len(drawings) / across)
+    scale = 1.0 if len(drawings) > 1 or keeps_text else 1.25
     settings: Any = {
         "svg.fonttype": "none" if keeps_text else "path",
         "svg.hashsalt": "",
@@ -56,13 +54,13 @@ def write_picture(drawings: Sequence[Drawing], path: Path) -> None:
         stream.write(content)
 
 
-def overview(model: Any, new: Any = None) -> list[Drawing]:
+def overview(model: Any, new: Any = None, level: float = 0.95) -> list[Drawing]:
     """Return the picture of what a predictor answers, if its columns allow one."""
     schema = model._training.heading.schema
     if len(plane_columns(model)) >= 2:
         return [partial(plot.decision_regions, model, new=new)]
     if schema.is_scalable.tolist() == [True] and not hasattr(model, "classes_"):
-        return [partial(plot.smooth, model)]
+        return [partial(plot.smooth, model, level=level)]
     return []
 
 

@@ -7,9 +7,8 @@ import numpy as np
 from localmethods.arrays import FloatArray
 from localmethods.cli import rulers
 from localmethods.cli.estimating import Estimates, quiet_grid
-from localmethods.cli.groups import Group, largest
+from localmethods.cli.groups import Group, largest, largest_remark
 from localmethods.cli.terminal import print_figures, print_lines
-from localmethods.text import counted
 
 _MOST_MODES = 5
 _MOST_PICTURES = {1: 12, 2: 4}
@@ -99,10 +98,9 @@ def _remarks(found: Estimates, groups: list[Group], axes: list[rulers.Ruler]) ->
                     f"Up to {1 - shown:.1%} of the mass lies beyond this stretch of {name}; "
                     "--limits sets it."
                 )
-    if len(groups) < len(found.groups):
-        remarks.append(
-            f"Drawn: the largest {len(groups)} of {counted(len(found.groups), 'group')}."
-        )
+    if model.transform:
+        remarks.append("The modes are those on the original scale, and not the peaks drawn.")
+    remarks += largest_remark(len(groups), len(found.groups))
     return remarks
 
 

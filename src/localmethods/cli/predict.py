@@ -44,11 +44,10 @@ def predict(
         model = trained.model
         if typicality and not hasattr(model, "typicality"):
             raise ValueError("That method has no typicality. Use --method knn for that.")
-        answers = (
-            _classes(model, rows.values)
-            if trained.has_classes
-            else _numbers(model, rows.values, level)
-        )
+        if trained.has_classes:
+            answers = _classes(model, rows.values)
+        else:
+            answers = _numbers(model, rows.values, level)
         if output is None and sys.stdout.isatty() and len(answers) > 1 + _CLASSES_ON_TERMINAL:
             prediction, *probabilities = answers.values()
             answers = {"prediction": prediction, "probability": np.max(probabilities, axis=0)}
@@ -60,15 +59,15 @@ def predict(
     ]
     write_table(rows.text.hstack(added), output, keep=[column.name for column in added])
     if plot:
-        _draw(model, rows.values, answers["prediction"], plot)
+        _draw(model, rows.values, answers["prediction"], level, plot)
 
 
-def _draw(model: Any, rows: Any, predictions: Any, path: Path) -> None:
+def _draw(model: Any, rows: Any, predictions: Any, level: float, path: Path) -> None:
     from localmethods.cli import pictures
     from localmethods.plot.scores import tally
 
     name = model._training.heading.target_names[0]
-    drawings = pictures.overview(model, rows) or [partial(tally, predictions, name)]
+    drawings = pictures.overview(model, rows, level) or [partial(tally, predictions, name)]
     pictures.write_picture(drawings, path)
 
 

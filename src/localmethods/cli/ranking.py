@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from localmethods.cli.folds import BASELINE, Folds, Outcome
+from localmethods.cli.folds import BASELINE, Folds, Outcome, cut_folds
 from localmethods.cli.options import ESTIMATORS, Method
 from localmethods.cli.terminal import print_figures, print_lines
+from localmethods.cli.training import Job
 from localmethods.text import counted, figure
 
 _CLEAR = 2.0
@@ -28,7 +29,11 @@ class Ranking(NamedTuple):
         """The best but the baseline."""
         return next(each for each in self.outcomes if each.method != BASELINE)
 
-    def is_level(self, outcome: Outcome) -> bool:
+    def leaders(self) -> list[str]:
+        """Return the first method, and those that are level with it."""
+        return [each.method for each in self.outcomes if self._is_level(each)]
+
+    def _is_level(self, outcome: Outcome) -> bool:
         """Return whether chance could explain its gap to the first."""
         gaps = outcome.losses - self.outcomes[0].losses
         # One huge loss swells the standard error as much as the gap, so count the rows too.
@@ -60,7 +65,7 @@ class Ranking(NamedTuple):
 
     def verdict(self) -> str:
         """Return what to conclude."""
-        level = [each.method for each in self.outcomes if self.is_level(each)]
+        level = self.leaders()
         if BASELINE in level:
             return "No method is clearly better than the baseline, which ignores every column."
         others = f", though not clearly better than {' or '.join(level[1:])}" * (len(level) > 1)
@@ -110,6 +115,16 @@ def rank_methods(folds: Folds) -> Ranking:
                 refusals[str(method)] = str(error).split(". ")[0].rstrip(".") + "."
     if len(outcomes) == 1:
         raise ValueError(f"No method applies. {next(iter(refusals.values()))}")
+    return _ranked(folds, outcomes, refusals)
+
+
+def held_out(job: Job) -> Ranking:
+    """Return the job's own method beside the baseline."""
+    folds = cut_folds(job, 5, None)
+    return _ranked(folds, [folds.run(job.request.method), folds.run(BASELINE)], {})
+
+
+def _ranked(folds: Folds, outcomes: list[Outcome], refusals: dict[str, str]) -> Ranking:
     return Ranking(folds, sorted(outcomes, key=lambda each: each.score[0]), refusals)
 
 

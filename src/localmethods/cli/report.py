@@ -10,7 +10,7 @@ import polars as pl
 
 from localmethods import plot
 from localmethods.cli import pictures
-from localmethods.cli.folds import BASELINE, Folds, Outcome, cut_folds
+from localmethods.cli.folds import BASELINE, Folds, Outcome
 from localmethods.cli.options import Method
 from localmethods.cli.page import Page
 from localmethods.cli.ranking import Ranking
@@ -49,13 +49,6 @@ def score_drawing(folds: Folds, outcome: Outcome) -> pictures.Drawing:
     return partial(plot.residuals, pl.Series(folds.job.target.name, truth), outcome.answers)
 
 
-def held_out(job: Job) -> Ranking:
-    """Return the job's own method beside the baseline."""
-    folds = cut_folds(job, 5, None)
-    outcomes = [folds.run(job.request.method), folds.run(BASELINE)]
-    return Ranking(folds, sorted(outcomes, key=lambda each: each.score[0]), {})
-
-
 def write_comparison(ranking: Ranking, path: Path) -> None:
     """Write the ranking, and an account of the best method on the rows that were compared."""
     job, used = ranking.folds.job, np.sort(ranking.folds.used)
@@ -67,10 +60,8 @@ def write_comparison(ranking: Ranking, path: Path) -> None:
 
 def write_fit(job: Job, model: Any, ranking: Ranking, path: Path) -> None:
     """Write an account of one model."""
-    is_useless = BASELINE in [each.method for each in ranking.outcomes if ranking.is_level(each)]
-    verdict = (
-        f"{job.request.method} is {'not ' * is_useless}clearly better than ignoring every column."
-    )
+    how = "not clearly" if BASELINE in ranking.leaders() else "clearly"
+    verdict = f"{job.request.method} is {how} better than ignoring every column."
     page = _opening(job, ranking, verdict)
     _figures(page, [score_drawing(ranking.folds, ranking.best)])
     _closing(page, job, model, ranking, path)

@@ -5,7 +5,7 @@ import numpy as np
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.cli import rulers
 from localmethods.cli.curves import Curves, evenly, smoothness
-from localmethods.cli.groups import Group, largest
+from localmethods.cli.groups import Group, largest, largest_remark
 from localmethods.cli.terminal import print_figures, print_lines
 from localmethods.text import counted
 
@@ -19,9 +19,8 @@ def print_curves(found: Curves) -> None:
     (x_name, y_name), by = found.names, found.by
     print_lines([[f"{y_name} along {x_name}{f' by {by}' if by else ''} ({found.method})"], []])
     figures = [_figures(found, group) for group in found.groups]
-    print_figures(
-        [list(figures[0])[not by :], *(list(each.values())[not by :] for each in figures)]
-    )
+    lines = [list(figures[0]), *(list(each.values()) for each in figures)]
+    print_figures([line[not by :] for line in lines])
     groups = largest(found.groups, _MOST_PICTURES)
     x_ends, height = found.stretch(groups), 18 if len(groups) == 1 else 10
     y_ends = _y_range(found, groups, x_ends)
@@ -45,10 +44,7 @@ def print_curves(found: Curves) -> None:
             "The curve follows the rows closely, as it will if neighbours share their noise, and "
             "the band is then too narrow. For the trend of a time series, set --df or --bandwidth."
         )
-    if len(groups) < len(found.groups):
-        remarks.append(
-            f"Drawn: the largest {len(groups)} of {counted(len(found.groups), 'group')}."
-        )
+    remarks += largest_remark(len(groups), len(found.groups))
     print_lines([[], [" ".join(remarks)]])
 
 
@@ -104,10 +100,8 @@ def _cells(
     is_shown = (across >= 0) & (across < width) & (up >= 0) & (up < height)
     cells[up[is_shown].astype(int), across[is_shown].astype(int)] = 1
     x = evenly(*found.stretch([group]), width * _DETAIL)
-    fits, (lower, upper) = (
-        group.model.predict(x),
-        group.model.confidence_interval(x, found.request.level).T,
-    )
+    fits = group.model.predict(x)
+    lower, upper = group.model.confidence_interval(x, found.request.level).T
     for mark, low, high in (2, lower, upper), (3, fits, fits):
         line, point = np.nonzero((levels >= lines(low)) & (levels <= lines(high)))
         cells[line, columns(x)[point].clip(0, width - 1).astype(int)] = mark

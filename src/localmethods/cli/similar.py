@@ -68,10 +68,6 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
         # The first row is not its own neighbour.
         weights = np.arange(features.height) >= (asked is file)
         model = KNNRegressor(k, scale=scale, **settings)
-        if file.folder:
-            raise ValueError(
-                "--plot shows the rows around a query, so it takes a file, not a folder."
-            )
         plot.neighbors(model.fit(features, 0.0 * weights, weights), asked.values[0], ax=ax)
 
     return lines, [column.name for column in columns], draw

@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 from functools import partial
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from typer import Argument, Option
+from typer import Option
 
 from localmethods.cli.options import (
+    AnyTable,
     Dates,
     Decimal,
     Encoding,
@@ -15,6 +15,7 @@ from localmethods.cli.options import (
     Plot,
     Scheduler,
     Sheet,
+    Weights,
     with_request,
 )
 
@@ -31,9 +32,7 @@ class Smoother(StrEnum):
 class SmoothRequest(NamedTuple):
     """What to read and how to smooth it. Each field is an argument or option."""
 
-    table: Annotated[
-        Path, Argument(metavar="TABLE", help="The table: CSV, Excel, Parquet or JSON Lines.")
-    ]
+    table: AnyTable
     x: Annotated[
         str,
         Option(
@@ -44,9 +43,7 @@ class SmoothRequest(NamedTuple):
     by: Annotated[
         str | None, Option(metavar="GROUP", help="Smooth each group of this column on its own.")
     ] = None
-    weights: Annotated[
-        str | None, Option(metavar="COL", help="The column of each row's weight.")
-    ] = None
+    weights: Weights = None
     method: Annotated[
         Smoother | None,
         Option(
@@ -64,9 +61,10 @@ class SmoothRequest(NamedTuple):
     span: Annotated[
         float | None, Option(metavar="SHARE", help="Loess: the share of the rows in a window.")
     ] = None
-    robust: Annotated[bool, Option("--robust", help="Loess: let outliers count for little.")] = (
-        False
-    )
+    robust: Annotated[
+        bool,
+        Option("--robust", help="Loess: let outliers count for little."),
+    ] = False
     df: Annotated[
         float | None, Option("--df", metavar="DF", help="Spline: its degrees of freedom.")
     ] = None

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from localmethods import theory
+from localmethods.arrays import FloatArray
 from localmethods.cli.curves import smoothness
 from localmethods.cli.options import Method
 from localmethods.cli.rulers import quantity
@@ -58,13 +60,9 @@ def _checks(job: Job, model: Any) -> list[list[str]]:
         textbook = job.request._replace(method=Method.knn, neighbors=5)
         model = replace(job, request=textbook).fit()
     k, ratio, edge = theory.check_locality(model)
-    lines = [
-        [
-            f"  {counted(k, 'nearest row')}",
-            f"within {ratio:.0%} of the distance between random rows",
-        ]
-    ]
-    if edge == edge:
+    nearest = counted(k, "nearest row")
+    lines = [[f"  {nearest}", f"within {ratio:.0%} of the distance between random rows"]]
+    if not np.isnan(edge):
         lines.append(["", f"spanning {edge:.0%} of a usual column's values"])
     if ratio > _FAR:
         lines.append(["", "hardly local: fewer columns or more rows would help"])
@@ -85,13 +83,11 @@ def _posterior(model: Any) -> list[list[str]]:
 
 
 def _settings(params: dict[str, Any]) -> list[list[str]]:
-    shown = {
-        "radius"
-        if "radius" in params
-        else "neighbours": f"{params.get('radius') or params['n_neighbors']:.6g}",
-        "metric": params["metric"],
-        "votes": params["weights"],
-    }
+    if "radius" in params:
+        shown = {"radius": f"{params['radius']:.6g}"}
+    else:
+        shown = {"neighbours": f"{params['n_neighbors']:.6g}"}
+    shown |= {"metric": params["metric"], "votes": params["weights"]}
     if "degree" in params:
         shown["local fit"] = (
             f"linear, ridge {params['ridge']:g}" if params["degree"] else "constant"
@@ -113,27 +109,24 @@ def _weights(names: list[str], model: Any) -> list[list[str]]:
         ]
         for name, weight in weights[:_MOST_COLUMNS]
     ]
-    rest = len(weights) - _MOST_COLUMNS
-    return [*lines, [f"  and {rest:,} more"]] if rest > 0 else lines
+    return lines + _rest(len(weights))
 
 
-def _bandwidths(features: Any, model: Any) -> list[list[str]]:
-    lines = []
-    for column, widths in zip(
-        features[:, :_MOST_COLUMNS], np.atleast_2d(model.bandwidth_).T, strict=False
-    ):
-        ends = [] if np.isnan(widths).any() else [widths.min(), widths.max()]
-        texts = dict.fromkeys(quantity(end, column.dtype.is_temporal()) for end in ends)
-        is_label = not (column.dtype.is_numeric() or column.dtype.is_temporal())
-        lines.append(
-            [
-                f"  {column.name}",
-                " to ".join(texts) + " for other levels" * is_label
-                if texts
-                else "its shares"
-                if is_label
-                else "none",
-            ]
-        )
-    rest = features.width - _MOST_COLUMNS
-    return [*lines, [f"  and {rest:,} more"]] if rest > 0 else lines
+def _bandwidths(features: pl.DataFrame, model: Any) -> list[list[str]]:
+    pairs = zip(features[:, :_MOST_COLUMNS], np.atleast_2d(model.bandwidth_).T, strict=False)
+    lines = [[f"  {column.name}", _bandwidth(column, widths)] for column, widths in pairs]
+    return lines + _rest(features.width)
+
+
+def _bandwidth(column: pl.Series, widths: FloatArray) -> str:
+    """Return a column's bandwidth, or the range of those of the classes."""
+    is_time = column.dtype.is_temporal()
+    is_label = not (column.dtype.is_numeric() or is_time)
+    if np.isnan(widths).any():
+        return "its shares" if is_label else "none"
+    ends = dict.fromkeys(quantity(end, is_time) for end in (widths.min(), widths.max()))
+    return " to ".join(ends) + " for other levels" * is_label
+
+
+def _rest(n_columns: int) -> list[list[str]]:
+    return [[f"  and {n_columns - _MOST_COLUMNS:,} more"]] if n_columns > _MOST_COLUMNS else []

@@ -47,15 +47,9 @@ class Job:
         model.set_params(**{name: settings[name] for name in settings.keys() & model.get_params()})
         if not self.is_sharded:
             return model.fit(self.features, self.target)
-        target = self.target.name
-        return model.fit(
-            *self.file.folder.arguments(
-                self.file,
-                self.features.columns,
-                target,
-                kind=self.target.dtype if self.target.dtype == pl.String else None,
-            )
-        )
+        kind = pl.String if self.target.dtype == pl.String else None
+        names, folder = self.features.columns, self.file.folder
+        return model.fit(*folder.arguments(self.file, names, self.target.name, kind=kind))
 
     def part(self, method: Any, rows: IntArray, target: pl.Series) -> "Job":
         """Return the job of another method on some of these rows, which have these targets."""
@@ -107,17 +101,8 @@ def prepare(request: Request) -> Job:
     refuse_infinity(file, [*names, name])
     features = pl.DataFrame([file.values[name] for name in names]).filter(has_target)
     target = target.filter(has_target)
-    if (
-        task != request.task
-        and task == Task.classify
-        and target.dtype.is_numeric()
-        and target.n_unique()
-        > max(_MOST_NUMBERED_CLASSES, len(target) / _FEWEST_ROWS_PER_CLASS / 4)
-    ):
-        raise ValueError(
-            f"--method {request.method} predicts classes, but {name!r} holds {target.n_unique():,} "
-            "different numbers. Use another method, or insist with --task classify."
-        )
+    if task == Task.classify and request.task == Task.auto:
+        _refuse_quantity(name, target, request.method)
     has_classes = _holds_classes(name, target, task)
     typed = file.text.get_column(name).alias("").str.strip_chars()
     if has_classes and target.dtype.is_integer() and typed.str.contains(r"^0\d").any():
@@ -145,6 +130,16 @@ def _task(request: Request) -> Task:
     return implied
 
 
+def _refuse_quantity(name: str, target: pl.Series, method: Method) -> None:
+    """Raise if a method for classes alone was given what is surely a quantity."""
+    most = max(_MOST_NUMBERED_CLASSES, len(target) / _FEWEST_ROWS_PER_CLASS / 4)
+    if target.dtype.is_numeric() and (count := target.n_unique()) > most:
+        raise ValueError(
+            f"--method {method} predicts classes, but {name!r} holds {count:,} different numbers. "
+            "Use another method, or insist with --task classify."
+        )
+
+
 def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:
     is_label = target.dtype in (pl.String, pl.Boolean)
     if not (is_label or target.dtype.is_numeric()):
@@ -159,9 +154,8 @@ def _holds_classes(name: str, target: pl.Series, task: Task) -> bool:
     if task != Task.auto or is_label:
         return task != Task.regress
     count = target.n_unique()
-    if target.dtype.is_integer() and count <= min(
-        _MOST_NUMBERED_CLASSES, max(2, len(target) / _FEWEST_ROWS_PER_CLASS)
-    ):
+    most = min(_MOST_NUMBERED_CLASSES, max(2, len(target) / _FEWEST_ROWS_PER_CLASS))
+    if target.dtype.is_integer() and count <= most:
         note(
             f"Taking the {count} values of {name!r} as classes. "
             "For a quantity, pass --task regress."

@@ -8,7 +8,8 @@ from typing import BinaryIO
 
 import polars as pl
 
-from localmethods.cli.terminal import show_table, silence
+from localmethods.cli.preview import show_table
+from localmethods.cli.terminal import silence
 from localmethods.files import replacing
 from localmethods.storage.archive import is_model_file
 
