@@ -178,3 +178,9 @@ def test_the_histogram_of_a_periodic_column_lies_under_its_curve():
     x, y = ax.collections[0].get_paths()[0].vertices.T
     assert ax.get_xlim()[0] < x.min() < x.max() < ax.get_xlim()[1]
     assert y.max() == pytest.approx(0.25, abs=0.03)
+
+
+def test_limits_in_a_tail_set_the_height_and_the_small_print():
+    ax = plot.density(np.linspace(0, 1, 99), histogram=True, bandwidth=1, limits=(3, 4))
+    assert ax.get_ylim()[1] == pytest.approx(1.06 * ax.lines[0].get_ydata().max())
+    assert ax.get_title("right").startswith("100% of the rows")

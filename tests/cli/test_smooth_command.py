@@ -106,3 +106,9 @@ def test_every_predictor_fits_predicts_and_explains(command, penguins, method, t
 def test_errors_name_the_cause(command, arguments, cause):
     name, *options = arguments.split()
     assert cause in command(name, TABLE, *options, status=1).err
+
+
+def test_a_group_may_end_before_an_open_limit_begins(command):
+    options = "-x", "flipper_length_mm", "-y", "body_mass_g", "--by", "species", "--df", 3
+    printed = command("smooth", TABLE, *options, "--limits", "220,", "--points", 2)
+    assert pd.read_csv(io.StringIO(printed.out)).flipper_length_mm.tolist() == [220, 231] * 3

@@ -63,6 +63,8 @@ class Curves:
             for own, given in zip((x.min(), x.max()), self.limits, strict=True)
         )
         if not low < high:
+            if len(groups) < len(self.groups):  # They lie beyond the one limit that was given.
+                return self.stretch(self.groups)
             raise ValueError(f"--limits leaves no stretch of {self.names[0]!r}. Give LOW,HIGH.")
         return low, high
 

@@ -108,9 +108,11 @@ def _draw_bars(
 ) -> tuple[Any, float]:
     edges = model._edges[0] + shift
     heights = model.counts_ / model.counts_.sum() / np.diff(edges)
-    x = style.in_units(line.column, np.repeat(np.exp(edges) if line.is_log else edges, 2)[1:-1])
+    cells = np.exp(edges) if line.is_log else edges
+    x = style.in_units(line.column, np.repeat(cells, 2)[1:-1])
     bars = ax.fill_between(x, np.repeat(heights, 2), color=color, alpha=alpha, lw=0)
-    return bars, float(heights.max())
+    is_shown = (cells[1:] > line.ends[0]) & (cells[:-1] < line.ends[1])
+    return bars, float(heights[is_shown].max(initial=0.0))
 
 
 def _draw_histogram(ax: Axes, line: Line, model: Any, color: str, alpha: float) -> float:

@@ -140,4 +140,5 @@ class Line:
 def hidden_remark(*lines: Line) -> str:
     """Return the small print on rows that these axes leave out."""
     share = max(line.hidden for line in lines)
-    return f"{100 * share:.2g}% of the rows are beyond the axes" * bool(share)
+    percent = np.format_float_positional(100 * share, 2, fractional=False, trim="-")
+    return f"{percent}% of the rows are beyond the axes" * bool(share)
