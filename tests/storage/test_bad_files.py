@@ -95,6 +95,20 @@ def test_pickled_and_overstated_arrays_are_refused(tmp_path):
             lm.load(rewritten(tmp_path / "m", parts | {name: content}))
 
 
+def test_an_array_header_that_is_not_python_is_damage(tmp_path):
+    parts, name = members(GOOD), "state/table/cells.npy"
+    with pytest.raises(ValueError, match="damaged"):
+        lm.load(rewritten(tmp_path / "m", parts | {name: parts[name].replace(b"} ", b"}[", 1)}))
+
+
+def test_a_lone_value_is_not_spread_over_a_huge_frame(tmp_path):
+    parts, long = members(GOOD), {"$range": [0, 10**7, 1]}
+    document = json.loads(parts["model.json"])
+    document["params"]["loss"] = {"$frame": [0.5, long, long]}
+    with pytest.raises(ValueError, match="does not match its index"):
+        lm.load(rewritten(tmp_path / "m", parts | {"model.json": json.dumps(document)}))
+
+
 @settings(max_examples=300)
 @given(path=st.sampled_from(FILES), data=st.data())
 def test_an_edited_file_gives_a_model_or_a_clear_error(tmp_path_factory, path, data):

@@ -1,6 +1,7 @@
 """`save` and `load`."""
 
 import os
+import tokenize
 import warnings
 import zipfile
 from pathlib import Path
@@ -33,6 +34,7 @@ MODELS = (
     "SmoothingSpline",
 )
 _DAMAGE = (
+    tokenize.TokenError,
     zipfile.BadZipFile,
     ArithmeticError,
     AttributeError,

@@ -123,6 +123,9 @@ def _range(*ends: int) -> range:
 def _of_pandas(kind: str, parts: list[Any]) -> Any:
     import pandas
 
+    # Pandas would repeat a lone value over an index of any length.
+    if kind != "Interval" and np.shape(parts[0]) != tuple(map(len, parts[1:])):
+        raise ValueError(f"a {kind} does not match its index")
     return getattr(pandas, kind)(*parts)
 
 
