@@ -10,23 +10,27 @@ import json
 import re
 import sys
 import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from localmethods.cli import sizes
 from localmethods.cli.layout import Layout, frame_layout, grid_layout, text_layout
 from localmethods.storage.archive import begins_model
 from localmethods.tables.schema import listed
 
 STANDARD_INPUT = Path("-")
-MOST_BYTES = 2**32
 
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # JSON has no NaN, but Python writes one.
 _JSON_NAN = re.compile(r'(?<=": )NaN(?=[,}])|(?<=":)NaN(?=[,}])')
 _PEEKED = 100_000
+_BYTES_AT_ONCE = 2**24
+_USUAL_PACKING = 30
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -39,7 +43,7 @@ def read_layout(path: Path, encoding: str | None, sheet: str | None) -> Layout:
     """Return the table in a file, whose first bytes tell its format."""
     content, name = _read_bytes(path), shown(path)
     if content.startswith(b"PAR1") and content[4:5] < b" ":
-        return _read_frame(_parquet, content, "Parquet", name)
+        return _read_frame(partial(_parquet, name=name), content, "Parquet", name)
     if begins_model(content):
         raise ValueError(f"{name} is a model. Give its own file, not packed or piped, as TABLE.")
     if content.startswith(_WORKBOOKS):
@@ -48,6 +52,7 @@ def read_layout(path: Path, encoding: str | None, sheet: str | None) -> Layout:
     del content
     start = "".join(text[:200].split())
     if start.startswith(('{"', '[{"')):
+        sizes.check_keys(text, name, is_array=start[0] == "[")
         layout = _read_json(text, pl.read_ndjson if start[0] == "{" else pl.read_json, name)
     else:
         layout = text_layout(text, name)
@@ -56,24 +61,50 @@ def read_layout(path: Path, encoding: str | None, sheet: str | None) -> Layout:
 
 def _read_bytes(path: Path) -> bytes:
     name = shown(path)
-    too_large = f"{name} holds over {MOST_BYTES / 2**30:g} GiB, the limit for one file. Split it."
     try:
-        if path.is_file() and path.stat().st_size > MOST_BYTES:
-            raise ValueError(too_large)
-        content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+        if path == STANDARD_INPUT:
+            content = _joined(_pieces(sys.stdin.buffer.read, name))
+        elif path.is_file():
+            sizes.check_bytes(path.stat().st_size, name)
+            content = path.read_bytes()
+        else:
+            with path.open("rb") as stream:
+                content = _joined(_pieces(stream.read, name))
     except OSError as error:
         raise ValueError(f"Cannot read {name}: {error.strerror}.") from None
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    unpacked = io.BytesIO()
+    return _unpacked(content, name) if content.startswith(b"\x1f\x8b") else content
+
+
+def _pieces(read: Callable[[int], bytes], name: Path) -> Iterator[bytes]:
+    """Yield a stream of unknown length, up to the limit for one file."""
+    n_bytes = 0
+    while piece := read(_BYTES_AT_ONCE):
+        sizes.check_bytes(n_bytes := n_bytes + len(piece), name)
+        yield piece
+
+
+def _joined(pieces: Iterator[bytes]) -> bytes:
+    """Join pieces without holding them twice."""
+    whole = io.BytesIO()
+    whole.writelines(pieces)
+    return whole.getvalue()
+
+
+def _unpacked(content: bytes, name: Path) -> bytes:
+    kept, most_kept = io.BytesIO(), max(_USUAL_PACKING * len(content), _BYTES_AT_ONCE)
     try:
         with gzip.open(io.BytesIO(content)) as stream:
-            while piece := stream.read(2**24):
-                if unpacked.tell() + unpacked.write(piece) > MOST_BYTES:
-                    raise ValueError(too_large)
+            # What swells more than tables do is only measured, and unpacked again if it fits.
+            for piece in _pieces(stream.read, name):
+                if stream.tell() <= most_kept:
+                    kept.write(piece)
+            if stream.tell() == kept.tell():
+                return kept.getvalue()
+            kept.close()
+            stream.seek(0)
+            return _joined(_pieces(stream.read, name))
     except (OSError, EOFError, zlib.error):
         raise ValueError(f"{name} is a gzip file that is cut off or damaged.") from None
-    return unpacked.getvalue()
 
 
 def _decode(content: bytes, encoding: str | None, name: Path) -> tuple[str, list[str]]:
@@ -106,7 +137,10 @@ def _decode(content: bytes, encoding: str | None, name: Path) -> tuple[str, list
 def _read_frame(read: Any, content: bytes, kind: str, name: Path, **settings: Any) -> Layout:
     try:
         frame: pl.DataFrame = read(io.BytesIO(content), **settings)
+        sizes.check_columns(frame.width, name)
         cells = pl.DataFrame({str(at): _as_text(each.alias("")) for at, each in enumerate(frame)})
+    except sizes.TooLargeError:
+        raise
     except (Exception, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise ValueError(f"Cannot read {name} as {kind}: {cause}") from None
@@ -115,7 +149,8 @@ def _read_frame(read: Any, content: bytes, kind: str, name: Path, **settings: An
 
 def _read_json(text: str, read: Any, name: Path) -> Layout:
     text = _JSON_NAN.sub("null", text) if "NaN" in text else text
-    layout = _read_frame(read, text.encode(), "JSON Lines", name, infer_schema_length=None)
+    sizes.check_nesting(content := text.encode(), name)
+    layout = _read_frame(read, content, "JSON Lines", name, infer_schema_length=None)
     # One "NA" makes Polars take a column of numbers for text.
     keys = (re.escape(json.dumps(each, ensure_ascii=False)) for each in layout.header)
     has_numbers = [bool(re.search(rf"{key}\s*:\s*-?\d", text[:_PEEKED])) for key in keys]
@@ -124,11 +159,19 @@ def _read_json(text: str, read: Any, name: Path) -> Layout:
     )
 
 
-def _parquet(stream: io.BytesIO) -> pl.DataFrame:
+def _parquet(stream: io.BytesIO, name: Path) -> pl.DataFrame:
     # On some damaged files, Polars's own reader ends the process.
     from pyarrow.parquet import ParquetFile
 
-    table = ParquetFile(stream).read()
+    file = ParquetFile(stream)
+    groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+    sizes.check_columns(file.metadata.num_columns, name)
+    # A run of one value takes no room in the file, even uncompressed, but 8 bytes each in memory.
+    sizes.check_bytes(
+        sum(max(each.total_byte_size, 8 * each.num_rows * each.num_columns) for each in groups),
+        name,
+    )
+    table = file.read()
     table.validate(full=True)
     return pl.DataFrame(table)
 
@@ -148,6 +191,7 @@ def _as_text(column: pl.Series) -> pl.Series:
 def _read_workbook(content: bytes, sheet: str | None, name: Path) -> Layout:
     import python_calamine as calamine
 
+    sizes.check_bytes(n_bytes := sizes.unpacked_size(content), name)
     try:
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
         titles = [each.name for each in book.sheets_metadata if "Hidden" not in str(each.visible)]
@@ -157,8 +201,14 @@ def _read_workbook(content: bytes, sheet: str | None, name: Path) -> Layout:
                 raise ValueError(
                     f"{name} has no sheet {sheet!r}. It has {listed(book.sheet_names)}."
                 )
-        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in titles)
-        filled = [each for each in sheets if each.height]
+        filled = []
+        for title in titles:
+            check = partial(sizes.check_sheet, n_bytes=n_bytes, name=f"{name}, sheet {title!r},")
+            check(*sizes.sheet_extent(content, title))
+            found = book.get_sheet_by_name(title, load_merged_cells=False)
+            if found.end is not None:
+                check(found.end[0] + 1, found.end[1] + 1)
+                filled.append(found)
     except calamine.CalamineError:
         raise ValueError(
             f"{name} is not a workbook that can be read: it is damaged, has a password, or is "

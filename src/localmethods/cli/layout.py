@@ -5,18 +5,22 @@ import csv
 import io
 import re
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice
+from operator import itemgetter
 from pathlib import Path
 
 import clevercsv
 import polars as pl
 
+from localmethods.cli import sizes
 from localmethods.cli.footers import height_above_footer
 from localmethods.cli.numerals import is_word
 from localmethods.text import counted
 
 _HEAD_ROWS = 30
 _SNIFFED_CHARACTERS = 2000
+_MOST_SNIFFED_CHARACTERS = 50_000
+_LONG_WORD = re.compile(r'([^,;\t|"\n]{200})[^,;\t|"\n]+')
 # The parsers want a separator even for a single column, so they get one that nobody types.
 _NO_SEPARATOR = "\x1f"
 _RULE = re.compile(r"(\s*-){2,}\s*")
@@ -46,19 +50,30 @@ def text_layout(text: str, path: Path) -> Layout:
 
     head = _head(text, separator)
     if not head:
-        raise ValueError(f"{path} is empty.")
+        is_long = len(text.strip(f' \t\n"{separator}')) > csv.field_size_limit()
+        problem = "begins with a quote that never closes, or with a cell too long for a name"
+        raise ValueError(f"{path} {problem if is_long else 'is empty'}.")
+    sizes.check_columns(max(map(len, head.values())), path)
     first_line = min(head)
     header_line = _header_line(head)
     if separator == "," and _is_one_column_of_decimals(head):
         separator, header_line = _NO_SEPARATOR, first_line
     header = head[header_line]
-    cells, lines = _split(text.split("\n", header_line - 1)[-1], separator, header_line, path)
+    body = text.split("\n", header_line - 1)[-1]
+    # Polars pads short rows unseen. The slower way can tell a new row from a break within quotes.
+    may_swell = sizes.is_mostly_empty(body.count("\n") * len(header), len(body))
+    cells, lines = (_split_typed_rows if may_swell else _split)(body, separator, header_line, path)
     found = Layout(header, cells[1:], lines[1:], separator, [], [False] * len(header))
     return _trimmed(found, path, header_line * (header_line > first_line))
 
 
 def grid_layout(rows: list[list[str]], has_numbers: list[bool], path: Path) -> Layout:
     """Return `text_layout` for the rows of a sheet."""
+    # One stray cell can add thousands of empty columns. The first few help to tell a footnote.
+    is_kept = [at < 3 or any(map(itemgetter(at), rows)) for at in range(len(has_numbers))]
+    if not all(is_kept):
+        rows = [list(compress(row, is_kept)) for row in rows]
+        has_numbers = list(compress(has_numbers, is_kept))
     stripped = ((line, [cell.strip() for cell in row]) for line, row in enumerate(rows, start=1))
     head = dict(islice((each for each in stripped if any(each[1])), _HEAD_ROWS))
     if not head:
@@ -109,6 +124,7 @@ def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
 
 
 def _sniff_separator(text: str) -> str:
+    text = text.lstrip("\n")
     end = text.find("\n", _SNIFFED_CHARACTERS)
     sample = (text if end < 0 else text[:end]).replace("\0", "")
     # Commas abound in names, text and numbers. A mark that every line has alike is no accident.
@@ -118,6 +134,8 @@ def _sniff_separator(text: str) -> str:
         for mark in "\t;"
         if {line.count(mark) for line in lines} == {lines[0].count(mark) or -1}
     ]
+    # The sniffer's time grows faster than the length of a cell.
+    sample = _LONG_WORD.sub(r"\1", sample)[:_MOST_SNIFFED_CHARACTERS]
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=steady[:1] or [",", ";", "\t", "|"])
     return "," if dialect is None else dialect.delimiter or _NO_SEPARATOR
 
@@ -216,6 +234,9 @@ def _split_typed_rows(
         for row in reader:
             rows.append(row)
             lines.append(first_line + reader.line_num)
+            if sizes.is_mostly_empty(len(rows) * len(rows[0]), len(body)):
+                way_out = "Delete the empty lines, or the columns that few rows have."
+                raise sizes.mostly_empty(len(rows), len(rows[0]), path, way_out)
     except csv.Error:
         raise ValueError(unclosed.format(path, lines[-1])) from None
     if rows[-1]:

@@ -55,12 +55,18 @@ def plain_numbers(cells: pl.Series) -> dict[str, pl.Series]:
         numbers = cells.cast(pl.Float64, strict=False)
     if not is_complete(cells, numbers):
         return {}
-    for part in (cells.head(_PEEK), cells):
-        marked = pl.first().str.contains(rf"\d[{mark}]|[{mark}]\d")
-        certain = marked & ~pl.first().str.contains(_COULD_BE_THOUSANDS)
-        if part.to_frame().select(certain.any()).item():
-            return {mark: numbers.fill_nan(None)}
-    return {}
+    return {mark: numbers.fill_nan(None)} if _shows_decimal_mark(cells, mark) else {}
+
+
+def _shows_decimal_mark(cells: pl.Series, mark: str) -> bool:
+    """Tell whether some number has the mark where it cannot be a mark of thousands."""
+    marked = rf"\d[{mark}]|[{mark}]\d"
+    # The first cells usually tell, and a wide table is spared a query for each column.
+    peek = filter(None, cells.head(_PEEK))
+    if any(re.search(marked, each) and not re.match(_COULD_BE_THOUSANDS, each) for each in peek):
+        return True
+    certain = pl.first().str.contains(marked) & ~pl.first().str.contains(_COULD_BE_THOUSANDS)
+    return bool(cells.to_frame().select(certain.any()).item())
 
 
 def shared_unit(cells: pl.Series) -> str:

@@ -175,11 +175,13 @@ def _distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
     typed = [unicodedata.normalize("NFC", " ".join(name.split())) for name in header]
     taken, seen = set(typed), {""}
     names, remarks = [], []
+    last_numbers: dict[str, int] = {}
     for position, name in enumerate(typed, start=1):
         if name in seen:
-            stem, number = (name, 2) if name else ("column", position)
+            stem, number = (name, last_numbers.get(name, 2)) if name else ("column", position)
             while f"{stem}_{number}" in taken:
                 number += 1
+            last_numbers[name] = number
             problem = f"repeats the name {name!r}" if name else "has no name"
             name = f"{stem}_{number}"
             remarks.append(f"column {position} {problem}, so it is called {name!r}")
