@@ -16,8 +16,8 @@ from benchmarks import (
     smoothers,
     startup,
     tuning,
-    wide,
 )
+from benchmarks.wide import growth, interfaces, paths
 
 if __name__ == "__main__":
     parts = {
@@ -38,7 +38,9 @@ if __name__ == "__main__":
         "mixtures": mixtures.run,
         "held-out": held_out.run,
         "shards": shards.run,
-        "wide": lambda: wide.run(options.only),
+        "growth": lambda: growth.run(options.only),
+        "paths": lambda: paths.run(options.only),
+        "interfaces": lambda: interfaces.run(options.only),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(

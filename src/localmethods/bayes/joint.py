@@ -18,6 +18,7 @@ from localmethods.bayes.sharded import class_sums
 from localmethods.density.settings import is_method, read_bandwidth
 from localmethods.engine.threads import serial_blas
 from localmethods.records import Record
+from localmethods.search.repeats import once_each
 from localmethods.shards.places import Shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
@@ -290,7 +291,7 @@ class KernelDensityClassifier(BayesClassifier):
 
     def _log_densities(self, cells: FloatArray) -> FloatArray:
         if not (self._table and self._held):
-            return self._joint.logpdf(self._queries(cells))
+            return once_each(lambda each: self._joint.logpdf(each).T, self._queries(cells)).T
         outlines = Outlines.of(self._table, self._columns[: self._n_numbers])
         logs = class_sums(
             self._held[0], ShardOfClasses.log_sums, outlines, self._spreads(), self._queries(cells)

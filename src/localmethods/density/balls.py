@@ -1,5 +1,6 @@
 """The smallest ball around a query that holds k rows."""
 
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,8 +9,15 @@ import numpy as np
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.votes import RELATIVE_TIE
 from localmethods.search.distances import Distance
+from localmethods.search.kth import KthDistance
 from localmethods.search.plans import Plan, build_searcher
+from localmethods.search.searcher import refuse_overflow
 from localmethods.tables.observations import Distinct
+
+
+_LISTED = 24
+_COUNTED_COLUMNS = 4
+"""For more neighbours than the first, in up to so many columns, counting beats a list."""
 
 
 class Ball(NamedTuple):
@@ -48,11 +56,15 @@ class Balls:
         threads: int,
         plan: Plan | None = None,
     ) -> None:
-        self.searcher, self._threads = (
-            build_searcher(points, distance, plan or Plan(), threads),
-            threads,
-        )
-        self.counts, self._masses = rows.counts, rows.masses
+        self.searcher = build_searcher(points, distance, plan or Plan(), threads)
+        self.counts, self._masses, self._threads = rows.counts, rows.masses, threads
+        is_plain = points.shape[1] <= _COUNTED_COLUMNS and np.ptp(rows.weights) == 0
+        self._tree = self.searcher.plain_tree if is_plain else None
+
+    @cached_property
+    def _kth(self) -> KthDistance:
+        assert self._tree is not None
+        return KthDistance(self._tree, self.searcher.distance.metric, self.counts, self._threads)
 
     def around(self, queries: FloatArray, k: int, spreads_copies: bool) -> Ball:
         """Return each query's ball.
@@ -60,6 +72,10 @@ class Balls:
         With ``spreads_copies``, a ball goes at least halfway from the nearest point to the next,
         and has all the weight of a point that fills it alone.
         """
+        if self._tree and k > _LISTED and not (spreads_copies and self.counts.max() >= k):
+            radii = self.searcher.distance.finish(self._kth.surrogates(queries, k))
+            refuse_overflow(radii[:, None])
+            return Ball(radii, np.full(len(radii), k * self._masses[0] / self.counts[0]))
         listed = min(k + 1, self.searcher.n_rows)
         result = Ball(np.empty(len(queries)), np.empty(len(queries)))
 

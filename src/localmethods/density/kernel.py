@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ from localmethods.density.support import (
 )
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
+from localmethods.search.repeats import once_each
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.sources import is_mapped
 from localmethods.shards.table import ShardedTable
@@ -205,7 +207,9 @@ class KernelDensity(Density):
         return self._mixture.spread.matrix
 
     def _log_density(self, cells: FloatArray, floor: float = -math.inf) -> FloatArray:
-        return gridding.log_density(self._mixture, self._support, cells, floor)
+        return once_each(
+            partial(gridding.log_density, self._mixture, self._support, floor=floor), cells
+        )
 
     def _proper(self, method: str) -> Mixture:
         self._check_fitted()
@@ -224,9 +228,8 @@ class KernelDensity(Density):
         bandwidth matrix in three columns, it is counted from a million draws, to about 5e-4.
         """
         mixture = self._proper("cdf")
-        return self._answer(
-            X, lambda cells: cumulative.cdf(mixture, self._support.forward(cells)), True
-        )
+        below = partial(cumulative.cdf, mixture)
+        return self._answer(X, lambda cells: once_each(below, self._support.forward(cells)), True)
 
     def ppf(self, q: Any) -> Any:
         """Return the quantiles of a density of one column, in the shape of ``q``."""

@@ -110,7 +110,7 @@ class _Boxes(NamedTuple):
 
 
 @inlined
-def _bounds(tree: Tree, metric: Any, node: int, point: FloatArray) -> Lanes:
+def child_bounds(tree: Tree, metric: Any, node: int, point: FloatArray) -> Lanes:
     """Return a lower bound for each child of a node, and NaN in the unused lanes."""
     return where(first(tree.sizes[node]), metric.measure(_Boxes(tree.boxes[node]), point), np.nan)
 
@@ -133,7 +133,7 @@ def search(
         node = tiles.roots[turn // len(queries)]
         depth = 0
         is_whole = tree.cuts[node, tree.sizes[node]] - tree.cuts[node, 0] <= tiles.size
-        bounds = _bounds(tree, metric, node, point)
+        bounds = child_bounds(tree, metric, node, point)
         if not is_whole:
             bounds = where(load(tree.children, node * WIDTH) >= 0, np.nan, bounds)
         while True:
@@ -157,7 +157,7 @@ def search(
                     store(path.bounds, depth * WIDTH, where(is_open, np.nan, bounds))
                     depth += 1
                     node = tree.children[node, lane]
-                    bounds = _bounds(tree, metric, node, point)
+                    bounds = child_bounds(tree, metric, node, point)
                     continue
             store(path.bounds, depth * WIDTH, bounds)
             bounds = where(is_open, np.nan, bounds)
@@ -190,7 +190,7 @@ def locate(tree: Tree, metric: Any, queries: FloatArray, cell: int, homes: IntAr
     for query in range(len(queries)):
         node = 0
         while node >= 0:
-            bounds = _bounds(tree, metric, node, queries[query])
+            bounds = child_bounds(tree, metric, node, queries[query])
             lane = _closest(bounds, bounds == bounds)
             homes[query] = tree.cuts[node, lane]
             is_small = tree.cuts[node, lane + 1] - tree.cuts[node, lane] <= cell

@@ -54,7 +54,11 @@ class ErrorModel:
         k = min(round(places * max((rows.total / places) ** 0.5, 40)), rows.total)
         self._window = Window(np.array([k], float), weights="triangular", drops_copies=has_copies)
         self._sizes = NumberTarget(rows, np.column_stack([np.abs(np.nan_to_num(errors)), widths]))
-        own_rows = np.arange(len(rows))
+        own_rows, self._step = np.arange(len(rows)), 0.0
+        if not widths.all() and finder.rows.n_sites > 1:
+            # Among tied rows widths are 0, yet a query between two values is not far off.
+            points = finder.distance.embed(rows.table.cells)
+            self._step = float(np.median(finder.searcher.all_nearest(points, 2, threads)[0][:, 1]))
         scales = self._scales(rows.cells_of(own_rows), widths, threads, own_rows)
         self._scores = [
             [distribution(side * each) for side in (-1, 1)] for each in (errors / scales).T
@@ -69,7 +73,8 @@ class ErrorModel:
         )
         local = means[:, 0] + _OVERALL_PART * self._sizes.mean
         local[:, self._sizes.mean == 0] = 1.0
-        remoteness = widths / local[:, -1] if self._sizes.mean[-1] else np.zeros(len(widths))
+        usual = np.maximum(local[:, -1] * (self._sizes.mean[-1] > 0), self._step)
+        remoteness = np.divide(widths, usual, out=np.zeros(len(widths)), where=usual > 0)
         return local[:, :-1] * np.sqrt(1 + remoteness)[:, None]  # type: ignore[no-any-return]
 
     def bounds(

@@ -1,6 +1,7 @@
 """Finds repeated queries, so that each is answered once."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -33,3 +34,11 @@ def repeats_often(rows: FloatArray) -> bool:
     sample = thinned(rows, 4 * math.isqrt(len(rows)))
     hashes = np.sort(row_hashes(sample))
     return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) >= 6)
+
+
+def once_each(answer: Callable[[FloatArray], FloatArray], rows: FloatArray) -> FloatArray:
+    """Return ``answer(rows)``, asking about each distinct row once if many are repeats."""
+    if not repeats_often(rows := np.ascontiguousarray(rows)):
+        return answer(rows)
+    distinct, copies = distinct_rows(rows)
+    return answer(rows[distinct])[copies]

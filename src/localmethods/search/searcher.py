@@ -8,6 +8,7 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, sorting
 from localmethods.engine import rules
+from localmethods.engine.metrics import Numbers
 from localmethods.engine.offering import REORDERING
 from localmethods.engine.threads import run_chunks, thread_limit
 from localmethods.search.choice import can_filter, choose_method
@@ -97,6 +98,13 @@ class Searcher:
     def points(self) -> FloatArray:
         """Return the points."""
         return self._index.points() if isinstance(self._index, KDTree) else self._points
+
+    @property
+    def plain_tree(self) -> KDTree | None:
+        """The index, if it is a tree over numbers that have no gaps."""
+        if isinstance(self._index, KDTree) and isinstance(self.distance.metric.columns, Numbers):
+            return self._index
+        return None
 
     def recall(self, k: int) -> float:
         """Return the share of the true k nearest that is found, or NaN if that is not known."""

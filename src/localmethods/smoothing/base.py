@@ -15,6 +15,7 @@ from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
 from localmethods.records import Record
 from localmethods.search.plans import Plan
+from localmethods.search.repeats import once_each
 from localmethods.search.sharded import ShardedSearcher
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.reading import Purpose, read_shards
@@ -171,7 +172,7 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
         """Return ``answer(points)``, with NaN for incomplete queries, and warn of empty windows."""
         points = self._points(X)
         if len(points) and is_finite(points):
-            result = found = answer(points)
+            result = found = once_each(answer, points) if points.shape[1] > 1 else answer(points)
         else:
             is_complete = ~np.isnan(points).any(axis=1)
             found = answer(

@@ -12,7 +12,8 @@ from localmethods.bandwidth.searching import least_along
 from localmethods.records import Record
 from localmethods.smoothing.base import Smoother
 from localmethods.smoothing.kernel import check_degree
-from localmethods.smoothing.loess_curve import LoessCurve, Reach
+from localmethods.smoothing.loess_curve import LoessCurve
+from localmethods.smoothing.reach import Reach
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
 from localmethods.tables.schema import warn
 from localmethods.tables.training import TrainingTable
@@ -177,10 +178,8 @@ class Loess(Smoother):
             sites = merge_rows(
                 rows, self._columns, self._n_numbers, targets, self._has_copies, damping
             )
-            curve, self._largest_error = (
-                LoessCurve(sites, curve.reach, self._degree, self._threads),
-                4.5 * typical,
-            )
+            curve = LoessCurve(sites, curve.reach, self._degree, self._threads)
+            self._largest_error = 4.5 * typical
         return curve
 
     def _plain_curve(self) -> Curve:

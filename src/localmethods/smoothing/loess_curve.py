@@ -5,128 +5,28 @@ from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
-from scipy.spatial.distance import cdist
 
-from localmethods.arrays import FloatArray, frozen, in_order, ordering, thinned
+from localmethods.arrays import FloatArray, frozen, ordering, thinned
 from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.pieces import Lines, interpolate, lines_through
 from localmethods.engine.sliding import Sliding, Windows, slide
 from localmethods.engine.threads import run_chunks
+from localmethods.smoothing import patches
 from localmethods.smoothing.local import LocalCurve, sharpness_of
+from localmethods.smoothing.reach import Reach
 from localmethods.smoothing.sites import Sites
 from localmethods.sums.kernels import LOESS, Kernel
 from localmethods.sums.spread import Spread
 from localmethods.sums.summation import KernelSums
-from localmethods.tables.observations import total_of
 
 _TRICUBE_SD = math.sqrt(35 / 243)
 _SLIDING_ERROR = 1e-11
 _SLIDING_PARTS = 2
-_ANCHORS_TO_A_RADIUS = 80
 _MANY_QUERIES = 2**13
+_PATCHED_ROWS = 1000
+_PATCH_ERROR = 2.5e-5
 _MIDPOINT_ERROR = 4e-5
 """Of the line between two anchors at the one between them: four times that of the table."""
-
-
-def _ascending(places: FloatArray) -> FloatArray:
-    return np.asarray(places[np.append(True, places[1:] > places[:-1])])
-
-
-class Reach:
-    """The radius of the window at any point.
-
-    ``counts`` is the number of rows at each site, and ``scales`` what each column is divided by.
-    """
-
-    def __init__(
-        self, points: FloatArray, counts: FloatArray, scales: FloatArray, span: float, threads: int
-    ) -> None:
-        self.points, self.counts, self.scales, self.threads = points, counts, scales, threads
-        self.span, self._total = span, total_of(counts)
-        self.k = min(math.floor(self._total * span + 1e-5), self._total)
-
-    def at(self, queries: FloatArray) -> FloatArray:
-        """Return the radii, in the scaled columns."""
-        if queries.base is vars(self).get("anchors", self) and len(queries) == len(self.anchors):
-            radii = self._anchor_radii
-        elif len(self.scales) == 1:
-            radii = in_order(self._along_line, queries[:, 0])
-        elif queries.shape == self.points.shape and np.shares_memory(queries[:1], self.points[:1]):
-            radii = self._own_radii
-        else:
-            radii = self._in_space(queries)
-        # k rows at the query itself share the window among them.
-        return np.asarray(np.maximum(radii * math.sqrt(max(self.span, 1.0)), 1e-100))
-
-    @cached_property
-    def _anchor_radii(self) -> FloatArray:
-        return self._along_line(self.anchors)
-
-    @cached_property
-    def _own_radii(self) -> FloatArray:
-        return self._in_space(self.points)
-
-    @cached_property
-    def anchors(self) -> FloatArray:
-        """Places along one column that are a small part of the radius apart, if they are few."""
-        places = self.points[:, 0]
-        marks = np.append(places[: -1 : max(int(len(places) * self.span) // 32, 1)], places[-1])
-        radii = self.at(marks[:, None]) * self.scales[0]
-        steps = np.diff(marks) / np.minimum(radii[1:], radii[:-1]) * _ANCHORS_TO_A_RADIUS
-        ends = np.append(0.0, np.cumsum(np.minimum(steps, 20 * _ANCHORS_TO_A_RADIUS)))
-        if not 16 < ends[-1] < self._total / 4:
-            return np.empty(0)
-        return _ascending(np.interp(np.linspace(0, ends[-1], int(ends[-1])), ends, marks))
-
-    @cached_property
-    def _runs(self) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The first place, the last and their sum for each run of k rows that begins a site."""
-        places = self.points[:, 0]
-        if self._total == len(places):
-            lasts = places[int(self.k) - 1 :]
-        else:
-            ends = np.cumsum(self.counts)
-            needed = ends - self.counts + self.k
-            lasts = places[np.searchsorted(ends, needed[needed <= ends[-1] + 1e-6] - 1e-6)]
-        firsts = places[: len(lasts)]
-        return firsts, lasts, firsts + lasts
-
-    def _along_line(self, queries: FloatArray) -> FloatArray:
-        firsts, lasts, sums = self._runs
-        after = np.searchsorted(sums, 2 * queries)
-        left, right = (
-            np.maximum(
-                queries - firsts.take(run, mode="clip"), lasts.take(run, mode="clip") - queries
-            )
-            for run in (after - 1, after)
-        )
-        return np.asarray(np.minimum(left, right) / self.scales[0])
-
-    def distances(self, queries: FloatArray) -> FloatArray:
-        """Return the scaled distance from each query to each site."""
-        center = self.points[len(self.points) // 2]
-        return np.asarray(
-            cdist((queries - center) / self.scales, (self.points - center) / self.scales)
-        )
-
-    def _in_space(self, queries: FloatArray) -> FloatArray:
-        radii, total = np.empty(len(queries)), self._total
-
-        def work(some: slice) -> None:
-            distances = self.distances(queries[some])
-            if total <= 8 * len(self.points):
-                if total > len(self.points):
-                    distances = np.repeat(distances, self.counts.astype(np.intp), axis=1)
-                distances.partition(int(self.k) - 1)
-                radii[some] = distances[:, int(self.k) - 1]
-                return
-            order = np.argsort(distances)
-            kth = (np.cumsum(self.counts[order], axis=1) >= self.k).argmax(axis=1)[:, None]
-            radii[some] = np.take_along_axis(distances, np.take_along_axis(order, kth, 1), 1)[:, 0]
-
-        at_once = max(8, 2**18 // len(self.points))
-        run_chunks(work, len(queries), self.threads, at_once, at_once, "Measuring windows")
-        return radii
 
 
 class LoessCurve(LocalCurve):
@@ -157,10 +57,22 @@ class LoessCurve(LocalCurve):
         return lines_through(anchors, np.where(is_smooth[:, None], fits, np.nan))
 
     def values(self, points: FloatArray) -> FloatArray:
-        if points.shape[1] > 1 or len(points) < _MANY_QUERIES or not len(self.reach.anchors):
+        if len(points) < _MANY_QUERIES:
             return self.at(points).values
-        values = np.empty((len(points), self.sites.means.shape[1]))
-        interpolate(self._table, frozen(points[:, 0]), values)
+        values, n_columns = np.empty((len(points), self.sites.means.shape[1])), points.shape[1]
+        if n_columns == 1 and len(self.reach.anchors):
+            interpolate(self._table, frozen(points[:, 0]), values)
+        elif n_columns == 2 and self.reach.k >= _PATCHED_ROWS:
+            values.fill(np.nan)
+            patches.interpolate(
+                (points - points[0]) / self.reach.scales,
+                self.reach.at(points),
+                lambda some: self.at(points[some]).values,
+                values,
+                _PATCH_ERROR * self.slack,
+            )
+        else:
+            return self.at(points).values
         if len(rough := np.flatnonzero(np.isnan(values[:, 0]))):
             values[rough] = self.at(points[rough]).values
         return values
