@@ -230,3 +230,12 @@ def test_ties_survive_a_change_of_units_and_offset(settings):
     model = lm.KNNRegressor(2, **settings)
     expected = model.fit(grid, y).predict(grid)
     assert_allclose(model.fit(grid * 0.1 + 1e4, y).predict(grid * 0.1 + 1e4), expected)
+
+
+def test_an_interval_between_heavily_tied_values_is_about_as_wide_as_at_them():
+    random = np.random.default_rng(0)
+    x = random.binomial(8, 0.5, 1000) * 1.0
+    model = lm.KNNRegressor(100).fit(x, x + random.normal(size=1000))
+    at, *between = np.ptp(model.predict_interval([4, 4.1, 4.4]), axis=1)
+    assert at == pytest.approx(2 * 1.645, rel=0.15)
+    assert max(between) < 1.25 * at

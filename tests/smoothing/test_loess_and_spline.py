@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline, make_smoothing_spline
 
 import localmethods as lm
+from localmethods.smoothing.loess_curve import LoessCurve
 
 
 def naive_loess(x, y, queries, span, degree, weights):
@@ -123,3 +124,15 @@ def test_spline_is_stable_on_crowded_x():
         atol=1e-9,
     )
     assert_allclose(lm.SmoothingSpline().fit(crowded, y).df_, expected.df_, rtol=0.02)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+def test_many_queries_in_two_columns_are_interpolated_within_the_promise(robust, monkeypatch):
+    random, asked, at = np.random.default_rng(0), [], LoessCurve.at
+    x = random.standard_t(4, (2500, 2))
+    y = np.sin(x[:, 0]) * x[:, 1] + random.normal(size=len(x))
+    model, queries = lm.Loess(0.6, robust=robust).fit(x, y), random.normal(size=(30_000, 2)) / 3
+    exact = np.concatenate([model.predict(part) for part in np.split(queries, 5)])
+    monkeypatch.setattr(LoessCurve, "at", lambda *given: asked.append(len(given[1])) or at(*given))
+    assert abs(model.predict(queries) - exact).max() < 1e-4 * y.std()
+    assert sum(asked) < len(queries) / 2

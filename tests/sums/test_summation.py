@@ -140,3 +140,18 @@ def test_a_thousand_columns_do_not_underflow(kernel):
     X, Q = np.split(np.random.default_rng(0).random((60, 1000)), [50])
     logs = lm.KernelDensity(0.5, kernel).fit(X * 1e3 / 1e3).logpdf(Q)
     assert_allclose(logs, naive_density.logpdf(X, Q, 0.5, kernel), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+@pytest.mark.parametrize("roughness", [0.0, 0.2])
+def test_series_hold_where_rows_differ_in_bandwidth(n_columns, roughness):
+    random = np.random.default_rng(0)
+    points = random.normal(size=(40_000, n_columns))
+    scales = np.exp(np.square(points).sum(axis=1) / 8 + roughness * random.random(len(points)))
+    spread, queries = Spread(lm.Kernel(), np.full(n_columns, 0.4)), 3 * points[:150]
+    sums = KernelSums(points, np.ones(len(points)), spread, 1, scales=scales)
+    found = sums.at(queries, 1e-6).logs
+    assert len(sums._tree._latest[1].weights)
+    squares = np.square(queries[:, None] - points).sum(axis=2) / (0.4 * scales) ** 2
+    expected = np.log(np.exp(-squares / 2).sum(axis=1) / (2 * np.pi * 0.16) ** (n_columns / 2))
+    assert abs(found - expected).max() < 1e-6

@@ -91,7 +91,10 @@ def _numbers(model: Any, rows: Any, level: float) -> dict[str, Any]:
     from localmethods.cli.terminal import note
     from localmethods.text import counted
 
-    lower, upper = model.predict_interval(rows, level).T
-    if (blank := int((lower != lower).sum())) and not hasattr(model, "kneighbors"):
-        note(f"No prediction for {counted(blank, 'row')} with a gap. --method knn allows gaps.")
-    return {"prediction": model.predict(rows), "lower": lower, "upper": upper}
+    if hasattr(model, "kneighbors"):
+        predictions, bounds = model._with_interval(rows, level)
+    else:
+        predictions, bounds = model.predict(rows), model.predict_interval(rows, level)
+        if blank := int((predictions != predictions).sum()):
+            note(f"No prediction for {counted(blank, 'row')} with a gap. --method knn allows gaps.")
+    return {"prediction": predictions, "lower": bounds[:, 0], "upper": bounds[:, 1]}

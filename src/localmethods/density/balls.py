@@ -14,7 +14,6 @@ from localmethods.search.plans import Plan, build_searcher
 from localmethods.search.searcher import refuse_overflow
 from localmethods.tables.observations import Distinct
 
-
 _LISTED = 24
 _COUNTED_COLUMNS = 4
 """For more neighbours than the first, in up to so many columns, counting beats a list."""

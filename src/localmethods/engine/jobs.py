@@ -7,7 +7,7 @@ import numpy as np
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import inlined
 from localmethods.engine.kernels import ORDER
-from localmethods.engine.lanes import WIDTH, Lanes, aligned, load, maximum, minimum
+from localmethods.engine.lanes import WIDTH, Lanes, aligned, load, maximum, minimum, store
 from localmethods.engine.series import MOST_COLUMNS, Boxes, Series, Sources
 
 BLOCK = 128
@@ -72,3 +72,9 @@ def gap_range(boxes: Boxes, group: Queries, box: int, column: int) -> tuple[Lane
         return low * factor, high * factor
     blunt, sharp = factor * boxes.sharpness[box, 0], factor * boxes.sharpness[box, 1]
     return minimum(low * blunt, low * sharp), maximum(high * blunt, high * sharp)
+
+
+@inlined
+def add_to(sums: FloatArray, slot: int, values: Lanes) -> None:
+    """Add to one of a group's sums."""
+    store(sums, slot * WIDTH, load(sums, slot * WIDTH) + values)

@@ -39,6 +39,10 @@ HERMITE_OFFSET = 6.2
 
 MILLS_CENTER = 5.0
 
+_EXPONENTIAL_OFFSET = 5.9
+"""From any a ≥ 0 outward, t¹⁶ exp(−t) is at most (a + this)¹⁶ exp(−a)."""
+_LEBESGUE = 2.8
+"""The most by which interpolation at ``ORDER`` points magnifies an error."""
 _TAYLOR = tuple(math.log(2) ** power / math.factorial(power) for power in range(13))
 _REMAINDER = 2 / math.factorial(ORDER)
 
@@ -83,6 +87,16 @@ def _remainder(square: Lanes) -> Lanes:
 def _gaussian_misfit(low: Lanes, high: Lanes) -> Lanes:
     near, quarter = _nearest(low, high) / GAUSSIAN_GAP, (high - low) / (4 * GAUSSIAN_GAP)
     return _remainder(quarter * quarter * multiply_add(near, near, HERMITE_OFFSET))
+
+
+@inlined
+def sharpness_misfit(misfit: Lanes, square: Lanes, ratio: float) -> Lanes:
+    """Return a Gaussian's ``misfit`` once it is interpolated in the squared sharpness too.
+
+    ``square`` is that of the least gap, and ``ratio`` the greatest sharpness over the least.
+    """
+    quarter = multiply_add(square, math.log(2), _EXPONENTIAL_OFFSET) * ((ratio * ratio - 1) / 4)
+    return multiply_add(misfit, _LEBESGUE, _remainder(quarter * quarter))
 
 
 @inlined

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
-from localmethods.engine.jit import inlined, record
-from localmethods.engine.jobs import Job, Queries, gap_range
+from localmethods.engine.jit import record
+from localmethods.engine.jobs import Job, Queries, add_to, gap_range
 from localmethods.engine.lanes import (
     WIDTH,
     Lanes,
@@ -53,11 +53,6 @@ class Nothing(NamedTuple):
         self, job: Job, group: Queries, box: int, heights: FloatArray, is_flat: Lanes, scale: Lanes
     ) -> None:
         """Add a box by its series, given the kernel at its nodes, except in the flat lanes."""
-
-
-@inlined
-def _add_to(sums: FloatArray, slot: int, values: Lanes) -> None:
-    store(sums, slot * WIDTH, load(sums, slot * WIDTH) + values)
 
 
 @record
@@ -119,7 +114,7 @@ class Monomials(NamedTuple):
                         store(self.products[degree], row * WIDTH, product)
                         place = np.uint64((start + first + row) * sources.stride)
                         sums = multiply_add(product, sources.weights[place, target], sums)
-                    _add_to(group.sums, slot, sums)
+                    add_to(group.sums, slot, sums)
                     slot += 1
 
     def add_series(
@@ -142,5 +137,5 @@ class Monomials(NamedTuple):
             i, j, k = self.exponents[at, 0], self.exponents[at, 1], self.exponents[at, 2]
             for target in range(self.n_weights[at]):
                 value = evaluate(expansions[target], sides[0, i], sides[1, j], sides[2, k])
-                _add_to(group.sums, slot, where(is_flat, 0.0, value * scale))
+                add_to(group.sums, slot, where(is_flat, 0.0, value * scale))
                 slot += 1

@@ -53,7 +53,10 @@ class Series(NamedTuple):
     nodes: FloatArray
     """The Chebyshev points, between −1 and 1."""
     weights: FloatArray
-    """Shape (slots, sums, points, points, points), with one point on each unused axis first."""
+    """Shape (slots, sums, points, points, points), with one point on each unused axis first.
+
+    Where rows differ in sharpness, the first axis is its square.
+    """
 
 
 @inlined
@@ -70,6 +73,13 @@ def center_and_radius(boxes: Boxes, box: int, column: int) -> tuple[float, float
     low, high = boxes.lows[box, column], boxes.highs[box, column]
     center = low / 2 + high / 2
     return center, max(high - center, center - low)
+
+
+@inlined
+def squared_sharpness(boxes: Boxes, box: int) -> tuple[float, float]:
+    """Return the middle of its range in a box, and the distance from there to its ends."""
+    low, high = boxes.sharpness[box, 0] ** 2, boxes.sharpness[box, 1] ** 2
+    return low / 2 + high / 2, high / 2 - low / 2
 
 
 @inlined
@@ -136,12 +146,19 @@ def expand_boxes(
         for start in range(boxes.spans[box, 0], boxes.spans[box, 1], MOMENT_ROWS):
             size = min(MOMENT_ROWS, boxes.spans[box, 1] - start)
             points = spare if is_fetched(sources, start, size, spare) else sources.points[start:]
-            for column in range(n_columns):
-                center, radius = center_and_radius(boxes, box, column)
+            for column in range(-1 if len(sources.sharpness) else 0, n_columns):
+                if column < 0:
+                    basis, (center, radius) = scratch[0], squared_sharpness(boxes, box)
+                    for row in range(size):
+                        basis[1, row] = sources.sharpness[start + row] ** 2
+                else:
+                    basis = scratch[MOST_COLUMNS - n_columns + column]
+                    center, radius = center_and_radius(boxes, box, column)
+                    for row in range(size):
+                        basis[1, row] = points[row, column]
                 scale = 1.0 / radius if radius > 1e-300 else 0.0
-                basis = scratch[MOST_COLUMNS - n_columns + column]
                 for row in range(size):
-                    basis[1, row] = (points[row, column] - center) * scale
+                    basis[1, row] = (basis[1, row] - center) * scale
                 _write_polynomials(basis, len(to_nodes), size)
             for target in range(n_sums):
                 for row in range(size):
@@ -157,13 +174,14 @@ def expand_boxes(
 @inlined
 def write_heights(
     kernel: Any, nodes: FloatArray, middle: Lanes, radius: Lanes, heights: FloatArray
-) -> None:
-    """Write a kernel at the Chebyshev points of one side, shifted by its least depth there."""
+) -> Lanes:
+    """Write a kernel at one side's Chebyshev points, and return its shift: the least depth."""
     highest, _ = kernel.extremes(middle - radius, middle + radius)
     shift = kernel.depth(kernel.include(kernel.neutral(), highest))
     for at in range(len(nodes)):
         gap = multiply_add(radius, -nodes[at], middle)
         store(heights, at * WIDTH, kernel.value(kernel.include(kernel.neutral(), gap), shift))
+    return shift
 
 
 @inlined

@@ -14,8 +14,8 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import compiled, inlined
-from localmethods.engine.jobs import BLOCK, Job, Queries, Scratch, gap_range
-from localmethods.engine.kernels import exp2
+from localmethods.engine.jobs import BLOCK, Job, Queries, Scratch, add_to, gap_range
+from localmethods.engine.kernels import exp2, sharpness_misfit
 from localmethods.engine.lanes import (
     WIDTH,
     Lanes,
@@ -34,6 +34,7 @@ from localmethods.engine.series import (
     center_and_radius,
     evaluate,
     is_fetched,
+    squared_sharpness,
     write_heights,
 )
 
@@ -124,7 +125,7 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
                     store(terms, row * WIDTH, term)
                 weight = sources.weights[np.uint64((start + row) * sources.stride), target]
                 sums = multiply_add(term, weight, sums)
-            store(group.sums, target * WIDTH, load(group.sums, target * WIDTH) + sums)
+            add_to(group.sums, target, sums)
         job.extras.add_block(sources, points, group, start, size, terms)
 
 
@@ -132,7 +133,7 @@ def _add_rows(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch)
 def _bounds(
     kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Return the kernel's least and greatest height in a box, and the factor for its series."""
+    """Return the kernel's least and greatest height in a box, and the shift for its series."""
     boxes = job.boxes
     near = far = kernel.neutral()
     for column in range(job.n_numbers, len(group.points)):
@@ -147,58 +148,81 @@ def _bounds(
     shifts = _lower_shifts(group, scratch, kernel.depth(far))
     # Capped, the greatest height is still too great for the box to be settled.
     capped = minimum(shifts, kernel.depth(near) + 900.0)
-    return kernel.value(far, shifts), kernel.value(near, capped), capped - kernel.depth(near)
+    return kernel.value(far, shifts), kernel.value(near, capped), capped
 
 
 @inlined
 def _misfit(kernel: Any, boxes: Boxes, group: Queries, box: int) -> Lanes:
-    growth = filled(0.0)
+    growth = square = filled(0.0)
     for column in range(len(group.points)):
         low, high = gap_range(boxes, group, box, column)
-        misfit = kernel.misfit(low, high)
-        growth = multiply_add(growth, misfit, growth + misfit)
-    return growth
+        misfit, gap = kernel.misfit(low, high), kernel.extremes(low, high)[0]
+        growth, square = multiply_add(growth, misfit, growth + misfit), square + gap * gap
+    if not len(boxes.sharpness):
+        return growth
+    return sharpness_misfit(growth, square, boxes.sharpness[box, 1] / boxes.sharpness[box, 0])
 
 
 @inlined
-def _write_sides(kernel: Any, job: Job, group: Queries, box: int, heights: FloatArray) -> None:
-    n_columns = len(group.points)
+def _write_sides(
+    kernel: Any, job: Job, group: Queries, box: int, sharpness: float, heights: FloatArray
+) -> Lanes:
+    """Write the kernel along each side of a box, and return the shift that their product has."""
+    n_columns, shift = len(group.points), filled(0.0)
     for column in range(n_columns):
         center, radius = center_and_radius(job.boxes, box, column)
-        factor = load(group.factors, column * WIDTH)
+        factor = load(group.factors, column * WIDTH) * sharpness
         middle = (load(group.points, column * WIDTH) - center) * factor
         side = heights[MOST_COLUMNS - n_columns + column]
-        write_heights(kernel, job.series.nodes, middle, factor * radius, side)
+        shift = shift + write_heights(kernel, job.series.nodes, middle, factor * radius, side)
+    return shift
+
+
+@inlined
+def _add_series(
+    kernel: Any,
+    job: Job,
+    group: Queries,
+    box: int,
+    heights: FloatArray,
+    is_flat: Lanes,
+    shift: Lanes,
+) -> None:
+    """Add a box by its series, except in the flat lanes. Each sharpness has a plane of its own."""
+    expansions, nodes = job.series.weights[job.series.slots[box]], job.series.nodes
+    n_planes = len(nodes) if len(job.boxes.sharpness) else 1
+    for plane in range(n_planes):
+        sharpness, stop = 1.0, expansions.shape[1]
+        if n_planes > 1:
+            center, radius = squared_sharpness(job.boxes, box)
+            sharpness, stop = np.sqrt(center + radius * nodes[plane]), plane + 1
+        scale = exp2(shift - _write_sides(kernel, job, group, box, sharpness, heights))
+        job.extras.add_series(job, group, box, heights, is_flat, scale)
+        for target in range(len(expansions)):
+            added = evaluate(expansions[target][plane:stop], heights[0], heights[1], heights[2])
+            add_to(group.sums, target, where(is_flat, 0.0, added * scale))
 
 
 @inlined
 def _settle(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -> bool:
     """Add a whole box to the sums, if that can be done within its allowance."""
-    boxes, sums, heights = job.boxes, group.sums, scratch.heights
-    least, most, exponents = _bounds(kernel, job, group, box, scratch)
-    known = maximum(load(sums, 0), load(scratch.foothold, 0))
+    boxes = job.boxes
+    least, most, shift = _bounds(kernel, job, group, box, scratch)
+    known = maximum(load(group.sums, 0), load(scratch.foothold, 0))
     allowance = multiply_add(known, 1.0 / boxes.weights[0, 0], least) * job.tolerance
     unsettled, stretch = job.extras.errors(boxes, group, box, least, most)
     is_flat = unsettled <= allowance
-    slot, scale = job.series.slots[box], filled(0.0)
     if bits(is_flat) != _ALL:
-        if slot < 0:
+        if job.series.slots[box] < 0:
             return False
         misfit = multiply_add(_misfit(kernel, boxes, group, box), stretch, _SERIES_ROUNDING)
         is_smooth = most * misfit <= allowance
         if bits(is_flat | is_smooth) != _ALL:
             return False
-        _write_sides(kernel, job, group, box, heights)
-        is_flat, scale = where(is_smooth, 0.0, 1.0) > 0.0, exp2(exponents)
-        job.extras.add_series(job, group, box, heights, is_flat, scale)
+        is_flat = where(is_smooth, 0.0, 1.0) > 0.0
+        _add_series(kernel, job, group, box, scratch.heights, is_flat, shift)
     for target in range(boxes.weights.shape[1]):
-        added = least * boxes.weights[box, target]
-        if bits(is_flat) != _ALL:
-            expanded = evaluate(
-                job.series.weights[slot, target], heights[0], heights[1], heights[2]
-            )
-            added = where(is_flat, added, expanded * scale)
-        store(sums, target * WIDTH, load(sums, target * WIDTH) + added)
+        add_to(group.sums, target, where(is_flat, least * boxes.weights[box, target], 0.0))
     return True
 
 

@@ -177,13 +177,17 @@ class Regressing(Regressor, LocalEstimator):
     def _loo_fits(self) -> list[FloatArray]:
         return self._on_calibration_rows("fits", self._fits)
 
-    @takes_shards
     def predict_interval(self, X: Any, level: float = 0.9) -> FloatArray:
         """Return bounds that hold the target with probability ``level``, shape (n_queries, 2).
 
         The interval is wider where leave-one-out errors nearby are larger, and where the query's
         neighbours are further off than usual. Each side is calibrated on its own.
         """
+        return self._with_interval(X, level)[1]
+
+    @takes_shards
+    def _with_interval(self, X: Any, level: float) -> tuple[FloatArray, FloatArray]:
+        """Return `predict` and `predict_interval`, from one search."""
 
         def error_model() -> ErrorModel:
             sample = self._calibration_rows()
@@ -199,15 +203,13 @@ class Regressing(Regressor, LocalEstimator):
         lower, upper = fits + errors[..., 0], fits + errors[..., 1]
         if len(unlike := self._with_rare_gaps(cells)):
             low, high = self._spread_around(cells[unlike], level)
-            lower[unlike], upper[unlike] = (
-                np.minimum(lower[unlike], low),
-                np.maximum(upper[unlike], high),
-            )
+            lower[unlike] = np.minimum(lower[unlike], low)
+            upper[unlike] = np.maximum(upper[unlike], high)
         if np.isfinite(errors).all():
             lower = np.where(self._target.least < 0, lower, np.maximum(lower, 0.0))
         if self.loss != "pinball":
             lower, upper = np.minimum(lower, fits), np.maximum(upper, fits)
-        return self._shaped(np.stack([lower, upper], axis=2))
+        return self._shaped(fits), self._shaped(np.stack([lower, upper], axis=2))
 
     def _spread_around(self, cells: FloatArray, level: float) -> FloatArray:
         """Return the central range of many neighbours' targets, shape (2, n_queries, n_targets)."""

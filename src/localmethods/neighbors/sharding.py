@@ -32,7 +32,7 @@ _KEPT_ROWS = 3000
 _FEWEST_SAMPLED = 300
 _CALIBRATION_ROWS = 10_000
 _TIE_DEPTH = 10
-_CALIBRATED = ("predict_interval", "predict_set", "typicality")
+_CALIBRATED = ("_with_interval", "predict_set", "typicality")
 
 
 class Sharding(SelfTuning):
@@ -178,12 +178,10 @@ class Sharding(SelfTuning):
         if name == "kneighbors":
             k = (others or [settings.get("n_neighbors")])[0] or k
             check_k(k, source.table.totals.columns.total, "n_neighbors")
-        if name == "predict_interval" and np.isnan(cells).any():
-            k = max(k, wide_k((others or [settings.get("level", 0.9)])[0]))
-        size, parts = (
-            max(16, excerpts.MOST_CELLS // ((k + 64 * bool(radius) + 4) * cells.shape[1])),
-            [],
-        )
+        if name == "_with_interval" and np.isnan(cells).any():
+            k = max(k, wide_k(*others))
+        size = max(16, excerpts.MOST_CELLS // ((k + 64 * bool(radius) + 4) * cells.shape[1]))
+        parts = []
         for start in range(0, max(len(cells), 1), size):
             batch = Encoded(cells[start : start + size], table.library)
             twin = self._twin_for(source, batch, k, radius, name == "predict" and self._has_classes)

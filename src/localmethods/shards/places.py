@@ -12,7 +12,8 @@ from uuid import uuid4
 import numpy as np
 
 from localmethods.arrays import BoolArray, IntArray
-from localmethods.engine.threads import report, reporter, thread_limit
+from localmethods.engine.threads import report, thread_limit
+from localmethods.progress import muted
 
 Arguments = Mapping[int, tuple[Any, ...]]
 """The shards that take part, each with arguments of its own."""
@@ -98,12 +99,10 @@ class Streamed(Shards):
         label = "Streaming" * (len(calls) > 1)
         for at, last in calls.items():
             report(label, len(results), len(calls))
-            token, (value, *steps) = reporter.set(None), self._recipes[at]
-            try:
+            value, *steps = self._recipes[at]
+            with muted():
                 for step in *steps, last:
                     value = step(value)
-            finally:
-                reporter.reset(token)
             results.append(value)
         report(label, len(calls), len(calls))
         return results

@@ -7,7 +7,6 @@ exact fit from the others.
 
 import itertools
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import numpy as np
 
@@ -112,9 +111,7 @@ def interpolate(
     while patches:
         with serial_blas():
             places = [_with_radii(points[patch], radii[patch]) for patch in patches]
-            tried = list(
-                zip(patches, places, map(_sample, places), strict=True)
-            )
+            tried = list(zip(patches, places, map(_sample, places), strict=True))
             wanted, patches = np.concatenate([patch[known] for patch, _, known in tried]), []
             values[wanted] = exact(wanted)
             for patch, own, known in tried:

@@ -26,6 +26,7 @@ from localmethods.sums.spread import Spread
 
 _COPIED_NUMBERS = 2**21
 _FAR_ROWS = 4096
+_MOST_SHARPER = 1.8
 _ROWS_AT_ONCE = 2**14
 _SERIES_NUMBERS = 2**21
 """The most that all expansions together hold, unless that is little beside the rows."""
@@ -182,12 +183,16 @@ class BoxTree:
     def _expand(self, order: int, widest: FloatArray, is_endless: bool, threads: int) -> Series:
         boxes, sources = self.boxes, self.sources
         n_columns, n_sums = sources.points.shape[1], sources.weights.shape[1]
-        if n_columns > MOST_COLUMNS or len(sources.sharpness) or order < 2:
+        n_planes = order if len(sources.sharpness) else 1
+        if n_columns + (n_planes > 1) > MOST_COLUMNS or order < 2:
             return no_series(len(boxes.spans))
         with np.errstate(over="ignore"):
             longest = ((boxes.highs - boxes.lows) / widest).max(axis=1)
         sizes = np.diff(boxes.spans)[:, 0]
-        repaid = 4 * order * n_columns + order**n_columns // 8
+        repaid = order * n_columns * max(n_planes, 4) + n_planes * order**n_columns // 8
+        if n_planes > 1:
+            blunt, sharp = boxes.sharpness.T
+            longest = np.where(sharp < _MOST_SHARPER * blunt, longest * sharp, np.inf)
         is_useful = (longest <= 1) & (longest > 0) & (sizes > repaid)
         if is_endless:
             # Only far queries open a box that is already short, and they can afford some rows.
@@ -196,9 +201,10 @@ class BoxTree:
             is_opened = np.repeat(longest[parents] > 0.25, np.diff(boxes.children[parents])[:, 0])
             is_useful[1:] &= is_opened | (sizes[1:] > _FAR_ROWS)
         chosen = np.flatnonzero(is_useful)
-        room = max(_SERIES_NUMBERS, sources.points.size // 8) // order**n_columns
+        room = max(_SERIES_NUMBERS, sources.points.size // 8) // (n_planes * order**n_columns)
         chosen = chosen[np.argsort(-sizes[chosen], kind="stable")[:room]]
-        sides = (1,) * (MOST_COLUMNS - n_columns) + (order,) * n_columns
+        sides = [1] * (MOST_COLUMNS - n_columns) + [order] * n_columns
+        sides[0] *= n_planes
         weights = np.zeros((len(chosen), n_sums, *sides))
         nodes, to_nodes = _chebyshev(order)
 

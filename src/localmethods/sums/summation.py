@@ -9,7 +9,7 @@ import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, thinned
 from localmethods.engine.jobs import Job, Queries, empty_scratch
-from localmethods.engine.kernels import ORDER, Compact
+from localmethods.engine.kernels import ORDER, Compact, Gaussian
 from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.monomials import Nothing
 from localmethods.engine.series import MOST_COLUMNS, Series, Sources
@@ -192,6 +192,7 @@ class KernelSums:
             widest *= (request.rtol / 1e-6) ** (1 / ORDER) * 0.82 ** (n_columns - 1)
         order = min(form.order + (request.powers.highest if request.powers else 0), ORDER)
         is_useful = request.rtol > 1e-12 and self.n_numbers == n_columns and form.widest > 0
+        is_useful &= isinstance(form.steps, Gaussian) or not len(self._sources.sharpness)
         return index.series(order * is_useful, widest, is_gaussian, self.threads)
 
     def _sum_in_groups(self, form: Compiled, index: OneBox | BoxTree, request: _Request) -> Sums:
