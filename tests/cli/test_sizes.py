@@ -80,6 +80,13 @@ def test_empty_columns_before_a_stray_cell_are_dropped(read):
     assert read(workbook(stray="XFD2"), sheet="other").rows() == [(0, 1), (1, None)]
 
 
+def test_empty_rows_before_a_stray_cell_are_counted(tmp_path):
+    (tmp_path / "book").write_bytes(workbook(stray="A9000"))
+    file = read_table(tmp_path / "book", sheet="other")
+    assert file.lines.to_list() == [2, 3, 9000]
+    assert "skipped 8,996 empty rows" in file.notes[0]
+
+
 def test_a_far_format_does_no_harm(read):
     assert read(workbook(styled="XFD1048576"), sheet="other").height == 2
 

@@ -10,7 +10,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -218,16 +218,19 @@ def _read_workbook(content: bytes, sheet: str | None, name: Path) -> Layout:
         raise ValueError(
             f"{name} has the sheets {listed(each.name for each in filled)}. Name one with --sheet."
         )
-    rows = filled[0].to_python(skip_empty_area=False) if filled else []
-    has_numbers = [_has_fractions(column, name) for column in zip(*rows, strict=True)]
-    return grid_layout([list(map(_cell_text, row)) for row in rows], has_numbers, name)
+    every_row = filled[0].to_python(skip_empty_area=False) if filled else []
+    rows = {line: row for line, row in enumerate(every_row, start=1) if row.count("") < len(row)}
+    columns = zip(*rows.values(), strict=True)
+    has_numbers = [_has_fractions(column, rows.keys(), name) for column in columns]
+    texts = {line: list(map(_cell_text, row)) for line, row in rows.items()}
+    return grid_layout(texts, has_numbers, name)
 
 
-def _has_fractions(column: tuple[Any, ...], name: Path) -> bool:
+def _has_fractions(column: tuple[Any, ...], lines: Iterable[int], name: Path) -> bool:
     """Return whether the decimal point is certain, or raise if it is so for only some cells."""
     if not any(type(cell) is float and cell % 1 for cell in column):
         return False
-    for line, cell in enumerate(column, start=1):
+    for line, cell in zip(lines, column, strict=True):
         if type(cell) is str and _AMBIGUOUS.fullmatch(cell.strip()):
             raise ValueError(
                 f"{name}, line {line}: {cell!r} is text among numbers, and can be read in two "

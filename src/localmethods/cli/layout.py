@@ -64,28 +64,30 @@ def text_layout(text: str, path: Path) -> Layout:
     may_swell = sizes.is_mostly_empty(body.count("\n") * len(header), len(body))
     cells, lines = (_split_typed_rows if may_swell else _split)(body, separator, header_line, path)
     found = Layout(header, cells[1:], lines[1:], separator, [], [False] * len(header))
-    return _trimmed(found, path, header_line * (header_line > first_line))
+    return _trimmed(found, found.lines, path, header_line * (header_line > first_line))
 
 
-def grid_layout(rows: list[list[str]], has_numbers: list[bool], path: Path) -> Layout:
-    """Return `text_layout` for the rows of a sheet."""
+def grid_layout(rows: dict[int, list[str]], has_numbers: list[bool], path: Path) -> Layout:
+    """Return `text_layout` for the rows of a sheet by their lines. Absent ones are empty."""
     # One stray cell can add thousands of empty columns. The first few help to tell a footnote.
-    is_kept = [at < 3 or any(map(itemgetter(at), rows)) for at in range(len(has_numbers))]
+    is_kept = [at < 3 or any(map(itemgetter(at), rows.values())) for at in range(len(has_numbers))]
     if not all(is_kept):
-        rows = [list(compress(row, is_kept)) for row in rows]
+        rows = {line: list(compress(row, is_kept)) for line, row in rows.items()}
         has_numbers = list(compress(has_numbers, is_kept))
-    stripped = ((line, [cell.strip() for cell in row]) for line, row in enumerate(rows, start=1))
+    stripped = ((line, [cell.strip() for cell in row]) for line, row in rows.items())
     head = dict(islice((each for each in stripped if any(each[1])), _HEAD_ROWS))
     if not head:
         raise ValueError(f"{path} is empty.")
     header_line = _header_line(head)
     schema = {str(at): pl.String for at in range(len(has_numbers))}
-    cells = pl.DataFrame(rows[header_line:], schema, orient="row").select(
+    below = {line: row for line, row in rows.items() if line > header_line}
+    cells = pl.DataFrame(list(below.values()), schema, orient="row").select(
         pl.all().replace("", None)
     )
-    lines = pl.int_range(header_line + 1, len(rows) + 1, eager=True)
+    lines = pl.Series(list(below), dtype=pl.Int64)
+    every_line = pl.int_range(header_line + 1, max(rows) + 1, eager=True)
     found = Layout(head[header_line], cells, lines, "", [], has_numbers)
-    return _trimmed(found, path, header_line * (header_line > min(head)))
+    return _trimmed(found, every_line, path, header_line * (header_line > min(head)))
 
 
 def frame_layout(
@@ -97,9 +99,9 @@ def frame_layout(
     return Layout(header, cells, pl.int_range(1, cells.height + 1, eager=True), "", [], has_numbers)
 
 
-def _trimmed(found: Layout, path: Path, line_below_title: int) -> Layout:
-    header, every_line = found.header, found.lines
-    cells, lines = _without_empty_rows(found.cells, every_line)
+def _trimmed(found: Layout, every_line: pl.Series, path: Path, line_below_title: int) -> Layout:
+    header = found.header
+    cells, lines = _without_empty_rows(found.cells, found.lines)
     if cells.is_empty():
         raise ValueError(f"{path} has a header but no rows.")
 
