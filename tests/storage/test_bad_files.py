@@ -109,6 +109,24 @@ def test_a_lone_value_is_not_spread_over_a_huge_frame(tmp_path):
         lm.load(rewritten(tmp_path / "m", parts | {"model.json": json.dumps(document)}))
 
 
+def test_a_long_range_is_no_label(tmp_path):
+    parts = members(GOOD)
+    document = json.loads(parts["model.json"])
+    document["params"]["n_neighbors"] = long = {"$range": [1, 10**7, 1]}
+    lm.load(rewritten(tmp_path / "m", parts | {"model.json": json.dumps(document)}))
+    document["state"]["table"]["target_columns"][0]["classes"]["$objects"][1][0] = long
+    with pytest.raises(ValueError, match="range is too long"):
+        lm.load(rewritten(tmp_path / "m", parts | {"model.json": json.dumps(document)}))
+
+
+def test_an_overstated_packed_size_is_damage(tmp_path):
+    content = bytearray(GOOD.read_bytes())
+    content[content.index(b"PK\x01\x02") + 23] = 0xF0  # The size's highest byte.
+    (tmp_path / "m").write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        lm.load(tmp_path / "m")
+
+
 @settings(max_examples=300)
 @given(path=st.sampled_from(FILES), data=st.data())
 def test_an_edited_file_gives_a_model_or_a_clear_error(tmp_path_factory, path, data):

@@ -80,7 +80,8 @@ class Archive:
     def _claim(self, name: str) -> zipfile.ZipInfo:
         entry = self._zip.getinfo(name)
         self._unread -= entry.file_size
-        if entry.compress_type != zipfile.ZIP_STORED or self._unread < 0:
+        is_stored = entry.compress_type == zipfile.ZIP_STORED
+        if not is_stored or entry.compress_size != entry.file_size or self._unread < 0:
             raise ValueError(f"{name} is compressed, or longer than the file")
         return entry
 

@@ -18,6 +18,7 @@ from localmethods.arrays import Pieces
 from localmethods.sums.kernels import NAMES, Kernel
 
 _LONGEST_RANGE = 10**7
+_LONGEST_LABEL = 1000
 _PLAIN_ARRAYS = "biufmMUS"
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "$datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
@@ -92,19 +93,23 @@ def _encode_other(value: Any, path: str, each: Callable[[Any], list[Any]]) -> An
     )
 
 
-def decode(value: Any, read_array: Callable[[str], Any]) -> Any:
-    """Undo `encode`."""
+def decode(value: Any, read_array: Callable[[str], Any], is_setting: bool = False) -> Any:
+    """Undo `encode`. Only a setting may be a long range: a label that is one gets spelled out."""
     if isinstance(value, list):
-        return [decode(item, read_array) for item in value]
+        return [decode(item, read_array, is_setting) for item in value]
     if not isinstance(value, dict):
         return value
-    decoded = {key: decode(item, read_array) for key, item in value.items()}
+    decoded = {
+        key: decode(item, read_array, is_setting or key == "params") for key, item in value.items()
+    }
     tag = next(iter(decoded), "")
     if not tag.startswith("$"):
         return decoded
     content = decoded[tag]
     if tag in _AS_TEXT:
         return _AS_TEXT[tag][2](content)
+    if tag == "$range":
+        return _range(content, _LONGEST_RANGE if is_setting else _LONGEST_LABEL)
     return read_array(content) if tag == "$array" else _READERS[tag](content)
 
 
@@ -114,8 +119,8 @@ def _ticks(count: int, kind: str) -> Any:
     return np.array(count, np.int64).view(kind)[()]
 
 
-def _range(*ends: int) -> range:
-    if len(result := range(*ends)) > _LONGEST_RANGE:
+def _range(ends: list[int], longest: int) -> range:
+    if len(result := range(*ends)) > longest:
         raise ValueError("a range is too long")
     return result
 
@@ -146,7 +151,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "$objects": lambda parts: np.fromiter(parts[1], object).reshape(parts[0]),
     "$ticks": lambda parts: _ticks(*parts),
     "$duration": lambda parts: dt.timedelta(*parts),
-    "$range": lambda parts: _range(*parts),
     "$interval": partial(_of_pandas, "Interval"),
     "$series": partial(_of_pandas, "Series"),
     "$frame": partial(_of_pandas, "DataFrame"),
