@@ -78,3 +78,11 @@ def warn_too_few(size: float, level: float, outcome: str) -> None:
         f"The training rows, worth {size:.0f} of equal weight, are too few to calibrate "
         f"level={level}, so {outcome}."
     )
+
+
+def error_scores(errors: FloatArray, weights: FloatArray) -> list[dict[str, Any]]:
+    """Return each target's scores, given the model's and the baseline's errors along axis 0."""
+    return [
+        {"rmse": compare(each**2, weights, np.sqrt), "mae": compare(abs(each), weights)}
+        for each in np.moveaxis(errors, 2, 0)
+    ]

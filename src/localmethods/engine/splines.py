@@ -91,8 +91,5 @@ def read_spline(
             a, m, u, c, b = left
             force = a * (value + m * slope - u) * (next_knot < len(knots.places))
             bending = m * force + c * (slope - b) * (next_knot < len(knots.places))
-            out[at, 2], out[at, 3], out[at, 4] = (
-                slope,
-                bending * knots.looseness,
-                -force * knots.looseness,
-            )
+            out[at, 2] = slope
+            out[at, 3], out[at, 4] = bending * knots.looseness, -force * knots.looseness

@@ -136,9 +136,8 @@ class LocalEstimator(Sharding):
         self._check_fitted()
         self._need_one_place()
         others = self._rows.total - 1
-        check_k(
-            k := int(min(self._typical_k(), others or 1)) if k is None else k, others, "n_neighbors"
-        )
+        k = int(min(self._typical_k(), others or 1)) if k is None else k
+        check_k(k, others, "n_neighbors")
         return locality(self._finder, k, self._threads)
 
     @takes_shards
@@ -193,10 +192,8 @@ class LocalEstimator(Sharding):
         cells = None if X is None else self._encode(X)
         distances, numbers = nearest_rows(self._finder, cells, k, self._threads)
         if X is None:
-            distances, numbers = (
-                self._in_table_order(distances, np.nan),
-                self._in_table_order(numbers, -1),
-            )
+            distances = self._in_table_order(distances, np.nan)
+            numbers = self._in_table_order(numbers, -1)
         return (distances, numbers) if return_distance else numbers
 
     def _in_table_order(self, values: AnyArray, dropped: Any) -> AnyArray:

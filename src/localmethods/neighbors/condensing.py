@@ -94,10 +94,8 @@ class Store:
 
     def _in_turn(self, sites: IntArray) -> IntArray:
         """Return those of some unsettled sites that are still unsettled when their turn comes."""
-        guard, is_kept = (
-            Guard._make(each[sites] for each in self._guard),
-            np.zeros(len(sites), bool),
-        )
+        guard = Guard._make(each[sites] for each in self._guard)
+        is_kept = np.zeros(len(sites), bool)
         # Here the lists name old prototypes by their places after these sites.
         old, places = np.unique(guard.prototypes, return_inverse=True)
         guard = guard._replace(

@@ -88,10 +88,8 @@ class Reduction:
         kept = np.arange(len(self.rows))[kept]
         counts = np.ones(len(kept)) if are_single else self.rows.counts[kept]
         self.rows, sites = self.rows.subset(Sample(kept, counts, self.rows.weights[kept]))
-        self.target, self.distance = (
-            self.target.of(self.rows, kept),
-            self.distance.restricted(sites),
-        )
+        self.target = self.target.of(self.rows, kept)
+        self.distance = self.distance.restricted(sites)
 
     def _finder(self) -> Finder:
         return Finder(self.rows, self.distance, Plan(), self._threads)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
-from localmethods.decisions.calibration import check_level, check_quantiles, compare
+from localmethods.decisions.calibration import check_level, check_quantiles, error_scores
 from localmethods.decisions.estimator import Regressor
 from localmethods.decisions.explanation import Describer, free_name, target_names
 from localmethods.decisions.losses import read_loss
@@ -229,13 +229,7 @@ class Regressing(Regressor, LocalEstimator):
         fits, mean = self._loo_fits()[0], self._target.mean
         truth = self._target.values[sample.rows]
         errors = np.stack([truth - np.where(np.isnan(fits), mean, fits), truth - mean])
-        scores = [
-            {
-                "rmse": compare(each**2, sample.masses, np.sqrt),
-                "mae": compare(np.abs(each), sample.masses),
-            }
-            for each in np.moveaxis(errors, 2, 0)
-        ]
+        scores = error_scores(errors, sample.masses)
         return scores[0] if self._training.heading.is_flat else scores
 
     def _describer(self, hoods: Neighborhoods) -> Describer:

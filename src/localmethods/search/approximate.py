@@ -110,9 +110,8 @@ class ApproximateSearcher(Searcher):
         distances = np.empty((len(queries), k))
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances[positions] = self._probed(batch, k, effort, floors[positions]).distances[
-                :, :k
-            ]
+            found = self._probed(batch, k, effort, floors[positions])
+            distances[positions] = found.distances[:, :k]
 
         self.for_each_batch(queries, answer, max(k, effort // 4), self._threads, "Tuning")
         return distances

@@ -94,9 +94,8 @@ def _principal_axes(sample: FloatArray) -> FloatArray | None:
     directions = (sample / np.maximum(lengths, 1e-100)).astype(np.float32)
     axes = np.random.default_rng(0).standard_normal((n_columns, most))
     for _ in range(2):
-        axes = np.linalg.qr((directions.T @ (directions @ axes.astype(np.float32))).astype(float))[
-            0
-        ]
+        stretched = directions.T @ (directions @ axes.astype(np.float32))
+        axes = np.linalg.qr(stretched.astype(float))[0]
     within = (directions @ axes.astype(np.float32)).astype(float)
     axes = axes @ np.linalg.eigh(within.T @ within)[1][:, ::-1]
     tried = np.array([length for length in _LENGTHS if length < most] + [most])

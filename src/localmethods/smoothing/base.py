@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, is_finite
-from localmethods.decisions.calibration import check_level, check_quantiles, compare
+from localmethods.decisions.calibration import check_level, check_quantiles, error_scores
 from localmethods.decisions.estimator import Estimator, Regressor
 from localmethods.decisions.losses import Loss
 from localmethods.engine.threads import thread_count
@@ -180,11 +180,8 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
             )
             result = np.full((len(points), *found.shape[1:]), np.nan)
             result[is_complete] = found[: np.count_nonzero(is_complete)]
-        if (
-            may_be_empty
-            and not is_finite(found)
-            and (empty := np.isnan(found).reshape(len(found), -1).any(axis=1).sum())
-        ):
+        is_suspect = may_be_empty and not is_finite(found)
+        if is_suspect and (empty := np.isnan(found).reshape(len(found), -1).any(axis=1).sum()):
             warn(
                 f"{empty:,} of {len(points):,} queries have no training row within the kernel's "
                 "reach; their answer is NaN. Widen the bandwidth, or use the Gaussian kernel."
@@ -280,13 +277,7 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
         """The mean curve's leave-one-out errors, each beside that of the overall mean."""
         sample, _, own, _ = self._residuals()
         errors = np.stack([own, self._standardized(sample.rows)]) * self._spread
-        scores = [
-            {
-                "rmse": compare(each**2, sample.masses, np.sqrt),
-                "mae": compare(abs(each), sample.masses),
-            }
-            for each in np.moveaxis(errors, 2, 0)
-        ]
+        scores = error_scores(errors, sample.masses)
         return scores[0] if self._training.heading.is_flat else scores
 
     def _bands(self) -> Bands:

@@ -87,10 +87,8 @@ def plugged_in(sites: Sites, kernel: Kernel, threads: int) -> float:
     trimmed, ends = math.floor(0.01 * sites.size + 1e-9), np.cumsum(counts)
     kept = (np.minimum(ends, ends[-1] - trimmed) - np.maximum(ends - counts, trimmed)) / counts
     inner = sites.take(np.flatnonzero(kept > 1e-9))
-    inner.masses, inner.scatter = (
-        inner.masses * kept[kept > 1e-9],
-        inner.scatter * kept[kept > 1e-9],
-    )
+    kept = kept[kept > 1e-9]
+    inner.masses, inner.scatter = inner.masses * kept, inner.scatter * kept
     inner = inner.binned(_EXACT_SITES)
     places, size, span = inner.points[:, 0], inner.size, float(inner.spans[0])
     shares = inner.masses / inner.masses.sum()

@@ -69,10 +69,8 @@ class LocalCurve(Curve):
         peaks, means, errors = self._moments(points, is_exact)
         n_terms, n_targets = self.powers.products.shape
         units = means[:, n_targets] if self.sites.is_weighted else self.sites.units[:1]
-        lone, coefficients = (
-            np.fmin(peaks * units, 1.0),
-            np.empty((len(means), n_targets + 1, n_terms)),
-        )
+        lone = np.fmin(peaks * units, 1.0)
+        coefficients = np.empty((len(means), n_targets + 1, n_terms))
 
         def solve(cap: float) -> None:
             layout = Layout(self.powers.gram, self.powers.products, self.powers.degrees, cap)
@@ -103,28 +101,18 @@ class LocalCurve(Curve):
         parts = []
         for batch in self._batches(points):
             coefficients, peaks, lone = self._solve(batch)
+            fits, own = coefficients[:, :-1, 0], coefficients[:, -1, 0]
             with np.errstate(invalid="ignore", over="ignore"):
-                parts.append(
-                    (
-                        coefficients[:, :-1, 0],
-                        coefficients[:, -1, 0] * peaks,
-                        coefficients[:, -1, 0] * lone,
-                    )
-                )
+                parts.append((fits, own * peaks, own * lone))
         values, leverage, variances = map(np.concatenate, zip(*parts, strict=True))
         low, high = self.sites.ends
-        if (
-            self.degree
-            and (
-                (values < low - OVERSHOOT * (high - low))
-                | (values > high + OVERSHOOT * (high - low))
-            ).any()
-        ):
+        room = OVERSHOOT * (high - low)
+        if self.degree and ((values < low - room) | (values > high + room)).any():
             numbers, corners = points[:, : self.sites.n_numbers], self.sites.corners
             is_between = ((numbers > corners[0]) & (numbers < corners[1])).all(axis=1)
             # A trend may go on past the data. Within a gap, only a very close fit is followed.
             trust = np.where(is_between[:, None], _CLOSE_MISFIT, 1.0) / self._misfits
-            room = OVERSHOOT * (high - low) * np.maximum(trust, 1.0)
+            room = room * np.maximum(trust, 1.0)
             values = values.clip(low - room, high + room)
         return Fit(values, leverage, variances)
 

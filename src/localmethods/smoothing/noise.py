@@ -51,10 +51,8 @@ class Noise:
         # Where the noise is far greater its shape may differ too, as that of rainfall does.
         self._strata = []
         for some in _strata(own):
-            scores, part = (
-                errors[some] / np.sqrt(own[some]),
-                Sample._make(a[some] for a in ranks.sample),
-            )
+            scores = errors[some] / np.sqrt(own[some])
+            part = Sample._make(each[some] for each in ranks.sample)
             self._strata.append(
                 (np.log(own[some]).mean(), Scores(-scores, part), Scores(scores, part))
             )
