@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import localmethods as lm
 from localmethods.neighbors.voronoi import MOST_SITES
@@ -27,6 +28,8 @@ REQUESTS = {
     "grid": (lambda: lm.KernelDensity(1.0).fit(FEW).grid(2**13 + 1), "limit is 67,108,864"),
     "sample": (lambda: lm.KernelDensity(1.0).fit(FEW).sample(2**28 + 1), "limit is 536,870,912"),
     "bins": (lambda: lm.Histogram(10**7 + 1).fit(FEW), "from 1 to 10,000,000"),
+    "bins in all": (lambda: lm.Histogram(10**7).fit(WIDE), "from 1 to 10,000,000"),
+    "edges": (lambda: lm.Histogram(range(HUGE)).fit(FEW), "from 1 to 10,000,000"),
     "degree": (lambda: lm.LocalPolynomial(degree=HUGE).fit(FEW, FEW[:, 0]), "degree must be"),
     "moments": (lambda: lm.LocalPolynomial(1.0).fit(WIDE, WIDE[:, 0]), "too many terms"),
 }
@@ -52,3 +55,21 @@ def test_voronoi_condensing_is_refused_one_row_past_its_limit(n_columns):
     rows = RANDOM.normal(size=(MOST_SITES[n_columns] + 1, n_columns))
     with pytest.raises(ValueError, match="too many for Voronoi"):
         lm.condense(rows, rows[:, 0] > 0, method="voronoi")
+
+
+def test_an_endless_range_of_k_stops_at_the_table():
+    assert max(lm.KNNRegressor(range(1, HUGE)).fit(FEW, FEW[:, 0]).loo_curve_) <= len(FEW)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan"])
+def test_empty_columns_of_a_sparse_matrix_take_no_memory(metric):
+    dense = RANDOM.normal(size=(12, 30)) * (RANDOM.random((12, 30)) < 0.15)
+    narrow = sparse.csr_array(dense)
+    wide = sparse.csr_array(
+        (narrow.data, narrow.indices * np.int64(10**10), narrow.indptr), (12, HUGE)
+    )
+    np.testing.assert_allclose(
+        lm.NeighborIndex(wide[:5], metric).query(wide, 5)[0],
+        lm.NeighborIndex(dense[:5], metric).query(dense, 5)[0],
+        atol=1e-12,
+    )

@@ -35,7 +35,9 @@ class Path(NamedTuple):
 
 
 def _search(metric: str, k: int = 10, **settings: Any) -> Job:
-    return lambda data: lm.NeighborIndex(data.X, metric, **settings).query(data.Q, k)
+    return lambda data: lm.NeighborIndex(data.X, metric, **settings).query(
+        data.Q, min(k, len(data.X))
+    )
 
 
 def _fitted(model: Any, data: Data, is_weighted: bool = False) -> Any:
@@ -101,7 +103,7 @@ PATHS = [
         "Search, k = 1,000",
         "clustered",
         3,
-        lambda d: lm.NeighborIndex(d.X).query(d.Q, min(len(d.X), 1000)),
+        _search("euclidean", 1000),
         "pykdtree",
         rivals.pykdtree(1000),
     ),

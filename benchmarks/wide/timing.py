@@ -18,7 +18,8 @@ from benchmarks.racing import Timed, duration
 PATIENCE_SECONDS = 60
 
 _WARM_UP_ROWS = 1500
-_QUICK_SECONDS = 1.0
+_QUICK_SECONDS = 5.0
+"""A job under this runs again, in case it had something to compile."""
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["sklearn.neighbors", "pandas", "numba", "scipy.stats"])
 

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from localmethods.neighbors.radius import RadiusClassifier, RadiusRegressor
     from localmethods.neighbors.transformer import NeighborsTransformer
     from localmethods.progress import show_progress
-    from localmethods.search.index import NeighborIndex, pairwise_distances
+    from localmethods.search.index import NeighborIndex
+    from localmethods.search.pairwise import pairwise_distances
     from localmethods.smoothing.kernel import LocalPolynomial, NadarayaWatson
     from localmethods.smoothing.loess import Loess
     from localmethods.smoothing.spline import SmoothingSpline
@@ -77,7 +78,7 @@ _MODULES = {
     "condense": "neighbors.prototypes",
     "edit": "neighbors.prototypes",
     "load": "storage.models",
-    "pairwise_distances": "search.index",
+    "pairwise_distances": "search.pairwise",
     "save": "storage.models",
     "select_bandwidth": "bandwidth.selection",
     "show_progress": "progress",

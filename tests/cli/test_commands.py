@@ -186,3 +186,15 @@ def test_haversine_takes_degrees_and_gives_kilometres(command, tmp_path):
     options = ["-t", "y", "-k", 1, "--metric", "haversine", "--columns", "lat,lon"]
     lines = read(command("explain", tmp_path / "a.csv", tmp_path / "b.csv", *options).out)
     assert lines.distance.tolist() == [pytest.approx(111.195, abs=1e-3)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["density -c x", "smooth --x x --y y", "fit -t y --columns x", "neighbors --ignore odd,day"],
+)
+def test_a_column_that_is_not_used_may_hold_anything(command, tmp_path, line):
+    rows = [f"{at},{at * at % 7.5},{at or 'rotary'},1/{at % 9 + 1}/2024" for at in range(30)]
+    (table := tmp_path / "t.csv").write_text("\n".join(["x,y,odd,day", *rows]))
+    name, *options = line.split()
+    command(name, table, *options)
+    assert "rotary" in command("fit", table, "-t", "y", "--ignore", "day", status=1).err

@@ -91,3 +91,9 @@ def test_kneighbors_lists_exactly_k_rows_with_their_repeats():
     assert (distances.tolist(), rows.tolist()) == ([[0.5, 0.5, 1.5, 1.5]], [[1, 1, 4, 4]])
     own = model.kneighbors(n_neighbors=2, return_distance=False)
     assert own.tolist() == [[4, 4], [1, 4], [0, 4], [-1, -1], [4, 4]]
+
+
+def test_levels_of_mixed_types_are_shown_as_text():
+    X = np.array([["a", 0.0], [2, 1.0], ["a", 2.0]], object)
+    lines = lm.KNNRegressor(1, categorical=[0]).fit(X, [1, 2, 3]).explain(X)
+    assert lines["x0"].to_list() == ["a", "2", "a"]

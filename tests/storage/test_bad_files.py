@@ -145,3 +145,12 @@ def test_an_edited_file_gives_a_model_or_a_clear_error(tmp_path_factory, path, d
         with contextlib.suppress(ValueError):
             model = lm.load(rewritten(tmp_path_factory.getbasetemp() / "edited", parts))
             assert saved_models.answers(model).size
+
+
+@pytest.mark.parametrize("name", ["centers", "bandwidth"])
+def test_a_density_that_would_fold_without_end_is_damage(tmp_path, name):
+    lm.save(lm.KernelDensity(0.1, bounds=(0, 1)).fit([0.2, 0.7]), tmp_path / "m")
+    parts, name = members(tmp_path / "m"), f"state/{name}.npy"
+    parts[name] = as_bytes(np.load(io.BytesIO(parts[name])) * 1e9)
+    with pytest.raises(ValueError, match=r"centers|bandwidth"):
+        lm.load(rewritten(tmp_path / "edited", parts))

@@ -6,6 +6,7 @@ month first). Where only one fits, that is evidence for the file's other columns
 
 import shlex
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -70,17 +71,23 @@ def type_columns(
     *,
     chosen: Collection[str] = (),
     categorical: Collection[str] = (),
+    unused: Collection[str] = (),
     like: Habits | None = None,
 ) -> tuple[Habits, list[str]]:
-    """Type every column, with remarks. `chosen` has the user's conventions, such as 'dmy'."""
+    """Type every column, with remarks. `chosen` has the user's conventions, such as 'dmy'.
+
+    An `unused` column that cannot be typed stays text.
+    """
     columns = {}
     for named in text:
         # Polars takes a name such as ^a$ for a pattern, even in the methods of a series.
         name, cells = named.name, named.alias("")
-        if like is None:
-            columns[name] = _infer(name, cells, source, categorical=name in categorical)
-        else:
-            columns[name] = _follow(name, cells, source, like)
+        columns[name] = _Column(cells, "text", {"": cells})
+        with _forgiving(name in unused):
+            if like is None:
+                columns[name] = _infer(name, cells, source, categorical=name in categorical)
+            else:
+                columns[name] = _follow(name, cells, source, like)
     typed = [each for name, each in columns.items() if name not in source.saved_as_numbers]
     shown = {key for each in typed if len(each.readings) == 1 for key in each.readings}
 
@@ -91,14 +98,21 @@ def type_columns(
             _inherited(column, known, like) if like and like.separator == source.separator else ()
         )
         certain = ["."] * (name in source.saved_as_numbers)
-        reading, remarks = _settle(name, column, source, [certain, chosen, shown, usual])
-        values[name] = _narrow(reading, column.kind, known).alias(name)
-        notes += [f"{source.name}: column {name!r} {each}." for each in column.remarks + remarks]
+        values[name] = column.cells.alias(name)
+        with _forgiving(name in unused):
+            reading, remarks = _settle(name, column, source, [certain, chosen, shown, usual])
+            values[name] = _narrow(reading, column.kind, known).alias(name)
+            remarks = [] if name in unused else column.remarks + remarks
+            notes += [f"{source.name}: column {name!r} {each}." for each in remarks]
     units = {name: column.unit for name, column in columns.items() if column.unit}
     for rivals in {".", ","}, {"dmy", "mdy"}:
         if picked := rivals & set(chosen):
             shown = shown - rivals | picked
     return Habits(values, units, frozenset(shown), source.separator), notes
+
+
+def _forgiving(is_unused: bool) -> AbstractContextManager[None]:
+    return suppress(ValueError) if is_unused else nullcontext()
 
 
 def _infer(name: str, cells: pl.Series, source: Source, *, categorical: bool) -> _Column:

@@ -8,8 +8,16 @@ import polars as pl
 
 import localmethods
 from localmethods.arrays import AnyArray
-from localmethods.cli.groups import MOST_DRAWN, Group, fit_groups, labeled, largest, name_legend
-from localmethods.cli.loading import load, values_of
+from localmethods.cli.groups import (
+    MOST_DRAWN,
+    Group,
+    fit_groups,
+    labeled,
+    largest,
+    load_groups,
+    name_legend,
+)
+from localmethods.cli.loading import values_of
 from localmethods.cli.options import ESTIMATORS, Method
 from localmethods.cli.quantities import (
     check_columns,
@@ -100,7 +108,7 @@ def smoothness(model: Any) -> list[tuple[str, str]]:
 def fit_curves(request: "SmoothRequest") -> Curves:
     """Read the table, say what was left out of it, and fit each group."""
     check_level(request.level)
-    file = load(request.table, request, categorical=[request.by] if request.by else ())
+    file = load_groups(request, [request.x, request.y])
     x_name, y_name = names = file.column(request.x), file.column(request.y)
     by, weight = (name and file.column(name) for name in (request.by, request.weights))
     if len({x_name, y_name, by}) < 3:

@@ -12,8 +12,16 @@ import polars as pl
 
 from localmethods.arrays import AnyArray
 from localmethods.bandwidth.selection import METHODS
-from localmethods.cli.groups import MOST_DRAWN, Group, fit_groups, labeled, largest, name_legend
-from localmethods.cli.loading import load, split_names, values_of
+from localmethods.cli.groups import (
+    MOST_DRAWN,
+    Group,
+    fit_groups,
+    labeled,
+    largest,
+    load_groups,
+    name_legend,
+)
+from localmethods.cli.loading import split_names, values_of
 from localmethods.cli.quantities import (
     check_columns,
     complete_rows,
@@ -101,7 +109,7 @@ def _span(model: KernelDensity, name: str) -> tuple[Any, Any]:
 
 def estimate(request: "DensityRequest") -> Estimates:
     """Read the table, say what was left out of it, and fit each group."""
-    file = load(request.table, request, categorical=[request.by] if request.by else ())
+    file = load_groups(request, split_names(request.columns))
     names = list(dict.fromkeys(map(file.column, split_names(request.columns))))
     by, weight = (name and file.column(name) for name in (request.by, request.weights))
     if not 1 <= len(names) <= 2:

@@ -7,7 +7,7 @@ import polars as pl
 
 from localmethods.cli.cells import Habits
 from localmethods.cli.loading import FileOptions, load, refuse_infinity, split_names, values_of
-from localmethods.cli.reading import TableFile, identifier_columns
+from localmethods.cli.reading import TableFile, Usage, identifier_columns
 from localmethods.cli.terminal import note
 from localmethods.tables.schema import listed
 
@@ -21,6 +21,12 @@ class ColumnOptions(Protocol):
     def columns(self) -> list[str] | None: ...
     @property
     def ignore(self) -> list[str] | None: ...
+
+
+def load_features(path: Path, request: Any, target: str | None = None) -> TableFile:
+    """Read a training table under the options for files and for columns."""
+    usage = Usage(split_names(request.columns), split_names(request.ignore), [target])
+    return load(path, request, categorical=split_names(request.categorical), usage=usage)
 
 
 def feature_names(file: TableFile, options: ColumnOptions, target: str | None = None) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from localmethods.arrays import AnyArray
-from localmethods.cli.loading import values_of
-from localmethods.cli.reading import TableFile
+from localmethods.cli.loading import load, values_of
+from localmethods.cli.reading import TableFile, Usage
 from localmethods.cli.terminal import note
 from localmethods.decisions.explanation import free_name
 from localmethods.tables.schema import listed
@@ -28,6 +28,12 @@ class Group(NamedTuple):
     rows: Any
     model: Any
     n_rows: int
+
+
+def load_groups(request: Any, names: list[str]) -> TableFile:
+    """Read a table for these columns, and for any --by and --weights."""
+    usage = Usage(names, needed=[request.by, request.weights])
+    return load(request.table, request, categorical=[request.by] if request.by else (), usage=usage)
 
 
 def largest(groups: list[Group], count: int) -> list[Group]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -74,6 +74,20 @@ class TableFile:
         return self._habits._replace(columns={name: self._habits.columns[name] for name in names})
 
 
+class Usage(NamedTuple):
+    """The columns that a command uses: those named, or else all, less the ignored ones."""
+
+    named: Sequence[str] = ()
+    ignored: Sequence[str] = ()
+    needed: Sequence[str | None] = ()
+    """Used in any case, such as the target."""
+
+    def unused(self, columns: Sequence[str], path: Path) -> set[str]:
+        """Return the others."""
+        named, ignored, needed = ({_resolve(n, columns, path) for n in each if n} for each in self)
+        return (ignored | (set(columns) - named if named else set())) - needed
+
+
 def read_table(
     path: Path | str,
     *,
@@ -83,6 +97,7 @@ def read_table(
     sheet: str | None = None,
     categorical: Iterable[str] = (),
     like: Habits | None = None,
+    usage: Usage | None = None,
 ) -> TableFile:
     """Read a file, or standard input for "-", raising ValueError for what the user must put right.
 
@@ -97,9 +112,11 @@ def read_table(
     like
         The training table's names, kinds and category spellings, which are followed. Columns that
         it lacks stay text, and columns that only it has are not added.
+    usage
+        A column that is not used may hold anything.
     """
     layout = read_layout(Path(path), encoding, sheet)
-    return type_layout(layout, shown(Path(path)), decimal, dates, categorical, like)
+    return type_layout(layout, shown(Path(path)), decimal, dates, categorical, like, usage)
 
 
 def type_layout(
@@ -109,6 +126,7 @@ def type_layout(
     dates: str | None = None,
     categorical: Iterable[str] = (),
     like: Habits | None = None,
+    usage: Usage | None = None,
 ) -> TableFile:
     """Name and type the columns, as `read_table` says."""
     if decimal not in (None, ".", ","):
@@ -125,6 +143,7 @@ def type_layout(
         Source(str(path), layout.lines, layout.separator, set(compress(names, layout.has_numbers))),
         chosen=[option for option in (decimal, dates) if option],
         categorical={_resolve(name, names, path) for name in categorical},
+        unused=usage.unused(names, path) if usage else (),
         like=like,
     )
     notes = [*layout.notes, *(f"{path}: {each}." for each in renamings), *remarks]

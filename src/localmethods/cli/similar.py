@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from localmethods.cli.features import distance_settings, feature_names, read_like
-from localmethods.cli.loading import load, refuse_infinity, split_names
+from localmethods.cli.features import distance_settings, feature_names, load_features, read_like
+from localmethods.cli.loading import refuse_infinity
 from localmethods.cli.reading import identifier_columns
 from localmethods.cli.terminal import note
 from localmethods.decisions.explanation import free_name
@@ -25,7 +25,7 @@ def similar_rows(request: "NeighborsRequest") -> tuple[pl.DataFrame, list[str], 
     scale = None if request.scale.lower() == "none" else request.scale.lower()
     if scale not in SCALES:
         raise ValueError(f"--scale must be standard, robust, range or none; got {request.scale!r}.")
-    file = load(request.table, request, categorical=split_names(request.categorical))
+    file = load_features(request.table, request)
     names, k = feature_names(file, request), request.neighbors
     refuse_infinity(file, names)
     asked = read_like(request.new, file.habits(names), request) if request.new else file

@@ -8,8 +8,8 @@ import polars as pl
 import localmethods
 from localmethods.arrays import IntArray
 from localmethods.cli.cells import Habits
-from localmethods.cli.features import distance_settings, feature_names
-from localmethods.cli.loading import load, refuse_infinity, split_names, values_of
+from localmethods.cli.features import distance_settings, feature_names, load_features
+from localmethods.cli.loading import refuse_infinity, values_of
 from localmethods.cli.options import ESTIMATORS, Method, Request, Task
 from localmethods.cli.reading import TableFile
 from localmethods.cli.terminal import note
@@ -84,7 +84,7 @@ def prepare(request: Request) -> Job:
     task = _task(request)
     if is_model_file(request.table):
         raise ValueError(f"{request.table} is a fitted model. This command takes a table.")
-    file = load(request.table, request, categorical=split_names(request.categorical))
+    file = load_features(request.table, request, request.target)
     if request.target is None:
         raise ValueError(
             f"Name the column to predict with --target: one of {listed(file.text.columns, 20)}."

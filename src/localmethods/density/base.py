@@ -131,7 +131,8 @@ class Density(DensityMixin, Estimator, metaclass=ABCMeta):  # type: ignore[misc]
             )
         is_legacy = isinstance(random_state, np.random.RandomState)
         random = random_state if is_legacy else np.random.default_rng(random_state)
-        return np.maximum(random.random((int(n_samples), 1 + self.n_features_in_)), 2.0**-54)
+        uniforms = random.random((int(n_samples), 1 + self.n_features_in_))
+        return np.maximum(uniforms, 2.0**-54, out=uniforms)
 
     def _as_given(self, cells: FloatArray) -> Any:
         """Return points in the form of the training rows: flat, a matrix or a frame."""

@@ -18,7 +18,7 @@ from localmethods.tables.observations import Observations
 from localmethods.tables.schema import Schema, listed, warn
 
 MOST_EDGES = 10**7
-"""The most bins that the user may ask for in one column."""
+"""The most bins that the user may ask for, added over the columns."""
 
 _NO_ROWS = "No row lies within the histogram's limits or edges."
 
@@ -67,6 +67,7 @@ class Histogram(Density):
         def is_shared(bins: Any) -> bool:
             if is_single(bins):
                 return True
+            _refuse_many(len(bins) - 1)
             if not all(map(is_single, bins)):
                 return False
             return len(bins) != n_columns or not all(
@@ -74,6 +75,7 @@ class Histogram(Density):
             )
 
         bins = by_column(self.bins, schema, "bins", is_shared)
+        _refuse_many(sum(_asked(each) for each in bins))
         limits = by_column(self.limits, schema, "limits", is_pair)
         ends = np.array(
             [read_ends(*each, "limits") for each in zip(limits, schema.columns, strict=True)]
@@ -178,6 +180,19 @@ class Histogram(Density):
         return self._as_given(np.column_stack(cells))
 
 
+def _asked(bins: Any) -> int:
+    """Return how many bins the user has asked for in one column."""
+    return int(bins) if isinstance(bins, Integral) else 0 if is_single(bins) else len(bins) - 1
+
+
+def _refuse_many(count: int) -> None:
+    if count > MOST_EDGES:
+        raise ValueError(
+            f"bins must add up, over the columns, to a number from 1 to {MOST_EDGES:,}, which is "
+            f"what memory allows; got {count:,}."
+        )
+
+
 def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> FloatArray:
     column, bins = rows.schema.columns[at], "auto" if bins is None else bins
     if not is_single(bins):
@@ -185,10 +200,9 @@ def _read_edges(rows: Observations, at: int, bins: Any, ends: FloatArray) -> Flo
             raise ValueError(f"Column {column.name!r} has its edges given, so takes no limits.")
         return _given_edges(bins, column)
     is_rule = isinstance(bins, str) and bins in RULES
-    if not is_rule and not (isinstance(bins, Integral) and 1 <= int(bins) <= MOST_EDGES):
+    if not is_rule and not (isinstance(bins, Integral) and int(bins) >= 1):
         raise ValueError(
-            f"bins must be a number from 1 to {MOST_EDGES:,}, which is what memory allows; the "
-            f"edges; or one of {listed(RULES)}. Got {bins!r}."
+            f"bins must be a number from 1 up, the edges, or one of {listed(RULES)}. Got {bins!r}."
         )
     is_fixed = np.isfinite(ends[at])
     is_chosen = np.arange(len(ends)) == at

@@ -37,9 +37,10 @@ from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.sums.summation import check_rtol
 from localmethods.tables.observations import Observations, copied, times
-from localmethods.tables.schema import listed
+from localmethods.tables.schema import Schema, listed
 
 _WIDEST_IN_A_FOLD = 100
+_MOST_FOLDS = 10_000
 
 
 class KernelDensity(Density):
@@ -135,12 +136,7 @@ class KernelDensity(Density):
         else:
             bandwidth = read_bandwidth(self.bandwidth, rows.schema, rows.high - rows.low)
         spread = Spread(kernel, bandwidth)
-        for name, fold, width in zip(rows.schema.names, support.folds, spread.widths, strict=True):
-            if width > _WIDEST_IN_A_FOLD * fold.width:
-                raise ValueError(
-                    f"The bandwidth {width:g} of column {name!r} is over {_WIDEST_IN_A_FOLD} times "
-                    f"its whole length, {fold.width:g}. Give it in the column's own units."
-                )
+        _check_folding(rows.schema, support, spread)
         settings = spread, support.folds, rtol, rows.threads
         if self.adaptive is None:
             vars(rows).pop("distinct", None)  # Makes room for the copy.
@@ -192,6 +188,12 @@ class KernelDensity(Density):
             thread_count(self.n_jobs),
             state.floats("scales", len(points), low=0.0) if "scales" in state else None,
         )
+        _check_folding(self._schema, support, mixture.spread)
+        # A kernel folds once for each length of a column between its ends.
+        lengths = np.array([fold.width for fold in support.folds])
+        anchors = np.array([0.0 if fold.is_open else fold.anchor for fold in support.folds])
+        if (abs(mixture.ends - anchors) + mixture.reach(1.0) > _MOST_FOLDS * lengths).any():
+            raise state.fault("centers")
         if is_mapped(points) and not self._obstacle():
             rows = ShardedObservations.of(
                 ShardedTable.of_cells(self._schema, points, masses), mixture.threads
@@ -350,6 +352,15 @@ class KernelDensity(Density):
         result._adopt(mixture, Support([self._support.axes[at] for at in kept]))
         result._adopt_schema(schema, is_flat=len(kept) == 1)
         return result
+
+
+def _check_folding(schema: Schema, support: Support, spread: Spread) -> None:
+    for name, fold, width in zip(schema.names, support.folds, spread.widths, strict=True):
+        if width > _WIDEST_IN_A_FOLD * fold.width:
+            raise ValueError(
+                f"The bandwidth {width:g} of column {name!r} is over {_WIDEST_IN_A_FOLD} times "
+                f"its whole length, {fold.width:g}. Give it in the column's own units."
+            )
 
 
 def _least_scale(rows: Observations, spread: Spread) -> float:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from localmethods.arrays import FloatArray, IntArray
+from localmethods.arrays import FloatArray, IntArray, in_order
+from localmethods.engine.threads import run_chunks, serial_blas
 from localmethods.sums.folds import Fold, Images, folded
 from localmethods.sums.kernels import reach_of
 from localmethods.sums.plain import sum_plainly
@@ -22,6 +23,7 @@ FULL_DEPTH = 45.0
 """What a kernel adds where it has fallen by e to this power is lost in rounding."""
 
 _IMAGES_AT_ONCE = 2**19
+_DRAWS_AT_ONCE = 2**14
 _MOST_IMAGES = 1000
 _MOST_TURNS = 16
 
@@ -175,12 +177,22 @@ class Mixture:
 
     def draw(self, uniforms: FloatArray) -> FloatArray:
         """Return a point for each row of uniform numbers, whose first picks the kernel."""
-        order, ladder = self._ladder
-        rows = order[np.searchsorted(ladder, uniforms[:, 0] * ladder[-1])]
-        offsets = self.spread.color(self.spread.kernel.ppf(uniforms[:, 1:]))
-        if self.scales is not None:
-            offsets *= self.scales[rows, None]
-        return folded(self.points[rows] + offsets, self.folds)
+        (order, ladder), points = self._ladder, np.empty((len(uniforms), len(self.folds)))
+
+        def work(some: slice) -> None:
+            places = uniforms[some, 0] * ladder[-1]
+            if self.masses.strides[0]:
+                rows = order[in_order(ladder.searchsorted, places)]
+            else:
+                rows = order.take((places / self.masses[0]).astype(np.intp), mode="clip")
+            offsets = self.spread.color(self.spread.kernel.ppf(uniforms[some, 1:]))
+            if self.scales is not None:
+                offsets *= self.scales[rows, None]
+            points[some] = folded(self.points.take(rows, axis=0) + offsets, self.folds)
+
+        with serial_blas():
+            run_chunks(work, len(uniforms), self.threads, _DRAWS_AT_ONCE, _DRAWS_AT_ONCE)
+        return points
 
     def even_draws(self, power: int) -> FloatArray:
         """Return 2 to this power draws that follow the density more closely than random ones."""

@@ -1,7 +1,7 @@
 """The distance to the k-th nearest row, found by counting, with no list of the rows before it.
 
 A box that lies wholly nearer than a thin shell is counted at once, so only the rows around the
-shell are measured. Newton's method moves the shell until it holds the k-th.
+shell are measured. The shell moves, as the counts so far suggest, until it holds the k-th.
 """
 
 from typing import Any, NamedTuple
@@ -125,6 +125,15 @@ def _select(shell: Shell, size: int, rank: float) -> float:
     return pivot
 
 
+@inlined
+def _furthest(tree: Tree, metric: Any, point: FloatArray, lanes: FloatArray) -> float:
+    store(lanes, 0, metric.measure(_FarCorners(tree.boxes[0]), point))
+    furthest = 0.0
+    for lane in range(tree.sizes[0]):
+        furthest = max(furthest, lanes[lane])
+    return furthest
+
+
 @compiled
 def select_kth(
     tree: Tree,
@@ -136,34 +145,31 @@ def select_kth(
     out: FloatArray,
 ) -> None:
     """Write each query's surrogate to its k-th row. Neighbouring queries should stand together."""
-    guess, slope = 0.0, 0.0
+    # The rows within a surrogate are taken to grow as this power of it.
+    guess, growth = 0.0, queries.shape[1] / metric.norm.power
     for query in range(len(queries)):
-        point = queries[query]
-        store(shell.lanes, 0, metric.measure(_FarCorners(tree.boxes[0]), point))
-        low = high = 0.0
-        for lane in range(tree.sizes[0]):
-            high = max(high, shell.lanes[lane])
-        # The k-th lies between low and high, below which are so many rows.
-        rows_low, rows_high, half = 0.0, counts.before[-1], 0.0
+        # The k-th lies between low and high, up to which there are so many rows.
+        low, high = 0.0, _furthest(tree, metric, queries[query], shell.lanes)
+        rows_low, rows_high, half, power = 0.0, counts.before[-1], 0.0, growth
         for attempt in range(_TRIES + 1):
-            if not (low < guess < high and slope > 0):
-                slope = (rows_high - rows_low) / (high - low)
-                guess, half = low + (k - rows_low) / slope, 0.0
-                guess = min(max(guess, low + (high - low) / 64), high - (high - low) / 8)
+            if not low < guess < high:
+                guess, half = np.sqrt(low) * np.sqrt(high) if low else high / 64, 0.0
             inner, outer = max(guess - half, low), min(guess + half, high)
-            if attempt == _TRIES or rows_high - rows_low <= 4 * _SHELL_ROWS or not inner <= outer:
+            if attempt == _TRIES or rows_high - rows_low <= 4 * _SHELL_ROWS:
                 inner, outer = low, high
-            nearer, listed, size = _gather(tree, metric, counts, point, (inner, outer), shell)
+            ends = inner, outer
+            nearer, listed, size = _gather(tree, metric, counts, queries[query], ends, shell)
             if nearer >= k:
-                high, rows_high, edge, lacking = inner, nearer, inner, k - nearer
+                edge, rows = high, rows_high = inner, nearer
             elif nearer + listed < k:
-                low, rows_low, edge, lacking = outer, nearer + listed, outer, k - nearer - listed
+                edge, rows = low, rows_low = outer, nearer + listed
             else:
                 break
-            if attempt:
-                slope = (rows_high - rows_low) / (high - low)
-            guess = edge + lacking / slope
-            half = (_SHELL_ROWS + min(abs(lacking) / 5, 8 * _SHELL_ROWS)) / slope
+            if low > 0 and rows_high < counts.before[-1]:
+                power = np.log((rows_high + 0.5) / (rows_low + 0.5)) / np.log(high / low)
+            guess = edge * (k / (rows + 0.5)) ** (1 / power)
+            spare = _SHELL_ROWS + min(abs(k - rows) / 5, 8 * _SHELL_ROWS)
+            half = guess * spare / (k * max(power, 0.5)) * (abs(k - rows) <= k / 4 + _SHELL_ROWS)
         out[query] = guess = _select(shell, size, k - nearer)
-        if listed > 8 and outer > inner:
-            slope = listed / (outer - inner)
+        if outer > inner and guess > 0:
+            growth += (min(max(listed / k * guess / (outer - inner), 0.3), 8.0) - growth) / 4

@@ -7,7 +7,7 @@ from localmethods.engine.jit import compiled, inlined
 
 
 class Whitening(NamedTuple):
-    """Takes points to ``(points - center) @ matrix.T``."""
+    """Takes points to ``(points - center) @ matrix.T``. An empty matrix leaves them as they are."""
 
     center: FloatArray
     matrix: FloatArray
@@ -17,8 +17,8 @@ class Whitening(NamedTuple):
 def whiten_row(whitening: Whitening, point: FloatArray, out: FloatArray) -> None:
     """Write one point's new coordinates."""
     for axis in range(len(out)):
-        value = 0.0
-        for column in range(len(point)):
+        value = 0.0 if len(whitening.matrix) else point[axis]
+        for column in range(len(whitening.matrix)):
             value += whitening.matrix[axis, column] * (point[column] - whitening.center[column])
         out[axis] = value
 

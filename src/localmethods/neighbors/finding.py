@@ -14,7 +14,7 @@ from localmethods.decisions.neighborhoods import Neighborhoods
 from localmethods.engine.votes import SHAPES, Candidates, Cuts, VoteKernel, find_cuts, tie_slack
 from localmethods.search.distances import Distance
 from localmethods.search.plans import Plan, build_searcher
-from localmethods.search.repeats import distinct_rows
+from localmethods.search.repeats import distinct_rows, repeats_often
 from localmethods.search.searcher import Matches
 from localmethods.tables.rows import Rows
 
@@ -90,11 +90,12 @@ class Finder:
         results: list[AnyArray] = []
         lock = threading.Lock()
         n_sizes = len(window.sizes)
+        may_repeat = own_rows is None and (self._is_discrete or repeats_often(cells))
 
         def work(positions: IntArray, batch: FloatArray) -> None:
             distinct: IntArray | slice = slice(None)
             copies = None
-            if own_rows is None and len(batch) > 16 and (self._is_discrete or not is_finite(batch)):
+            if len(batch) > 16 and (may_repeat or (own_rows is None and not is_finite(batch))):
                 distinct, copies = distinct_rows(cells[positions])
             own = None if own_rows is None else own_rows[positions]
             queries = self._queries(batch if points is cells else cells[positions], batch, own)
@@ -149,12 +150,8 @@ class Finder:
             yield closed, hoods
             return
         if len(closed):
-            yield (
-                closed,
-                self._cut(
-                    queries.take(closed), _as_matches(distances[closed], sites[closed]), window
-                ),
-            )
+            matches = _as_matches(distances[closed], sites[closed])
+            yield closed, self._cut(queries.take(closed), matches, window)
         tied = np.flatnonzero(is_open)
         radii = _past(hoods.cuts.widths[widest][tied], queries.rounding[tied])
         for part, wider in self._within(queries.take(tied), radii, window):

@@ -32,6 +32,8 @@ class _ByCount(LocalEstimator):
 
     def _given_sizes(self, n_rows: float) -> FloatArray:
         given = self.n_neighbors
+        if isinstance(given, range) and given.step > 0:
+            given = range(given.start, min(given.stop, int(n_rows) + 1), given.step) or given[:1]
         ks = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         # A list may run past a small table, or a fold of one, as long as some k fits.
         for k in ks or [given]:

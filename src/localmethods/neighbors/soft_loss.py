@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen
-from localmethods.engine.gradients import measure_all, sum_terms
+from localmethods.engine.blocks import measure_all, sum_terms
 from localmethods.engine.lanes import WIDTH
 from localmethods.engine.metrics import Metric
 

@@ -1,4 +1,4 @@
-"""`NeighborIndex` and `pairwise_distances`: search and distances on tables, with no scaling."""
+"""`NeighborIndex`: search on tables, with no scaling."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -17,7 +17,7 @@ from localmethods.shards.lazy import takes_shards
 from localmethods.shards.reading import Purpose, read_shards
 from localmethods.shards.sources import Raw, is_mapped, is_sharded
 from localmethods.shards.table import ShardedTable
-from localmethods.tables.items import is_sparse, learn_rows, read_table
+from localmethods.tables.items import learn_rows, read_table
 from localmethods.tables.ranking import Ranking
 from localmethods.tables.schema import Schema
 from localmethods.tables.stored import describe_cells, read_cells
@@ -206,17 +206,6 @@ class NeighborIndex:
         self._searcher.for_each_batch(queries, answer, 128, thread_count(self.n_jobs))
         return distances, rows
 
-    def _distances_to(self, Q: Any) -> FloatArray:
-        queries = self._points(Q)
-        check_result_size(len(queries), len(self))
-        distances = np.empty((len(queries), len(self)))
-
-        def answer(positions: IntArray, batch: FloatArray) -> None:
-            distances[positions] = self._searcher.everything(batch)
-
-        self._searcher.for_each_batch(queries, answer, len(self), thread_count(self.n_jobs))
-        return distances
-
 
 class ScaledIndex(NeighborIndex):
     """A `NeighborIndex` whose distances are taken between scaled columns."""
@@ -229,39 +218,6 @@ class ScaledIndex(NeighborIndex):
     def schema(self) -> Schema:
         """The training table's columns."""
         return self._schema
-
-
-def pairwise_distances(
-    X: Any,
-    Y: Any = None,
-    metric: MetricLike = "euclidean",
-    *,
-    metric_params: Mapping[str, Any] | None = None,
-    feature_weights: Any = None,
-    categorical: Any = None,
-    n_jobs: int | None = -1,
-) -> FloatArray:
-    """Return the distance from each row of X to each row of Y, shape (len(X), len(Y)).
-
-    Y is X unless given. Column kinds, ranges and covariances come from X alone. The other
-    parameters are those of `NeighborIndex`.
-
-    Examples
-    --------
-    >>> pairwise_distances([[1, "a"], [3, "b"], [5, "a"]], metric="gower")[0]
-    array([0.  , 0.75, 0.5 ])
-    """
-    is_opaque = callable(metric) or metric in ("precomputed", "tangent") or is_sparse(X)
-    index = NeighborIndex(
-        np.array(X) if is_mapped(X) or is_sharded(X, "pairwise_distances") else X,
-        metric,
-        "scan" if is_opaque else "kd_tree",
-        metric_params=metric_params,
-        feature_weights=feature_weights,
-        categorical=categorical,
-        n_jobs=n_jobs,
-    )
-    return index._distances_to(X if Y is None else Y).T
 
 
 def check_k(k: Any, n_rows: float, name: str) -> None:

@@ -14,6 +14,8 @@ from localmethods.tables.items import Shelf
 
 SPARSE_METRICS = ("cosine", "euclidean", "manhattan")
 
+_SIDES: tuple[Any, ...] = ("left", "right")
+
 
 class SparseDistance(Opaque):
     """The points are handles on rows that lie on a shelf."""
@@ -55,11 +57,23 @@ class _Inverted(Index):
     def __init__(self, distance: SparseDistance, points: FloatArray) -> None:
         matrix, sizes = distance.rows(points)
         self._distance, self.smallest_chunk = distance, max(8, 2**21 // len(points))
+        # Hashed features have billions of columns, of which few are in use.
+        self._used = np.unique(matrix.indices) if matrix.shape[1] > 4 * matrix.nnz else None
+        matrix = self._compacted(matrix)
         self._rows, self._columns = _lists(matrix, sizes), _lists(matrix.tocsc(), sizes)
+
+    def _compacted(self, matrix: Any) -> Any:
+        """Give the used columns the odd numbers, and each run of others the even one between."""
+        if self._used is None:
+            return matrix
+        places = sum(np.searchsorted(self._used, matrix.indices, side) for side in _SIDES)
+        shape = matrix.shape[0], 2 * len(self._used) + 1
+        return type(matrix)((matrix.data, places, matrix.indptr), shape)
 
     def search(self, metric: Any, rule: Any, queries: FloatArray) -> int:
         totals = np.zeros(len(self._rows.sizes) + WIDTH)
-        asked = _lists(*self._distance.rows(queries))
+        matrix, sizes = self._distance.rows(queries)
+        asked = _lists(self._compacted(matrix), sizes)
         search_postings(self._rows, self._columns, metric, rule, asked, totals)
         return len(queries) * len(totals)
 

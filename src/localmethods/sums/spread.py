@@ -88,7 +88,7 @@ class Spread:
 
     def whitening(self, center: Any) -> Whitening:
         """Return `whiten` for the engine."""
-        matrix = np.eye(len(self.widths)) if self.root is None else self._inverse
+        matrix = np.empty((0, 0)) if self.root is None else self._inverse
         return Whitening(center + 0 * self.widths, matrix)
 
     def color(self, draws: FloatArray) -> FloatArray:

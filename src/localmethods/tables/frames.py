@@ -90,6 +90,9 @@ def _is_plain_number(dtype: Any) -> bool:
 
 
 def _from_labels(series: Any) -> Coded:
+    if series.dtype == nw.String and series.implementation.is_pandas():
+        codes, levels = series.to_native().factorize()
+        return Coded(np.where(codes < 0, len(levels), codes), [*levels.tolist(), None])
     if hasattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype"):
         # pandas has no accessor for the levels of an Arrow dictionary.
         series = nw.from_native(series.to_frame().to_arrow())["values"]
@@ -259,7 +262,14 @@ def make_frame(columns: Mapping[str, AnyArray], library: Any) -> Any:
         if values.dtype.kind == "f" and not backend.is_pandas_like() and np.isnan(values).any():
             values = np.where(np.isnan(values), np.array(None), values)
         data[name] = values.tolist() if values.dtype.kind == "O" else values
+        if values.dtype.kind == "O" and not backend.is_pandas_like() and _is_mixed(data[name]):
+            data[name] = [None if each is None else str(each) for each in data[name]]
     return nw.from_dict(data, backend=backend).to_native()
+
+
+def _is_mixed(values: list[Any]) -> bool:
+    """Return whether a typed column could not hold these objects."""
+    return len(set(map(type, values)) - {type(None)}) > 1
 
 
 def renumbered(frame: Any, first: Any) -> Any:

@@ -1,5 +1,6 @@
 """Columns, rows and their statistics, to and from the names that they have in a model file."""
 
+from collections.abc import Hashable
 from importlib.util import find_spec
 from typing import Any
 
@@ -59,6 +60,7 @@ def _read_column(column: Record) -> Column:
         return Boolean(name)
     if kind == "time":
         return Time(name, column.get("origin", np.datetime64 | np.timedelta64))
+    column.number("origin", -(2**64), 2**64)
     return Column(name, column.get("origin", int), column.get("is_integer", bool))
 
 
@@ -76,17 +78,15 @@ def read_cells(table: Record) -> tuple[Schema, FloatArray]:
     if "sparse" in table:
         return _read_sparse(table.part("sparse"))
     schema = read_schema(table)
-    highest = [
-        len(each.codes) - 1
-        if isinstance(each, Category)
-        else 1
-        if type(each) is Boolean
-        else np.inf
-        for each in schema.columns
-    ]
-    highs = np.array(highest, np.float64)
+    highs = np.array([_highest_cell(each) for each in schema.columns])
     lows = np.where(highs < np.inf, -1e-9, -np.inf)
     return schema, table.array("cells", [None, len(highs)], "f", lows, highs, has_gaps=True)
+
+
+def _highest_cell(column: Column) -> float:
+    if isinstance(column, Category):
+        return len(column.codes) - 1.0
+    return 1.0 if isinstance(column, Boolean) else np.inf
 
 
 def _read_sparse(part: Record) -> tuple[Schema, FloatArray]:
@@ -134,7 +134,7 @@ def read_rows(table: Record, has_classes: bool) -> tuple[Heading, Block]:
     counts, weights = table.per_row("counts", n_rows), table.per_row("weights", n_rows)
     if counts.strides[0] and (counts % 1).any():
         raise table.fault("counts")
-    names = [each.get("name") for each in columns]
+    names = [each.get("name", Hashable) for each in columns]
     heading = Heading(schema, n_given, classes, names, table.get("is_flat", bool))
     return heading, Block(cells, numbers, counts, weights, targets)
 

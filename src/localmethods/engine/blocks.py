@@ -1,4 +1,4 @@
-"""The two passes over a minibatch that learning column weights needs.
+"""Passes over every pair of a query and a reference: for distances, and for their gradients.
 
 ``references`` has shape (n_groups, n_columns, n_references), with a multiple of ``WIDTH``
 references. The queries are shared evenly among the groups, and meet only their own group's.
