@@ -11,18 +11,15 @@ from sklearn.base import clone
 from localmethods.arrays import AnyArray, BoolArray, FloatArray, IntArray
 from localmethods.bandwidth.searching import clearly_best_factor
 from localmethods.decisions.classes import ClassTarget, ClassTotals
-from localmethods.decisions.estimator import Classifier, Estimator
-from localmethods.engine.threads import thread_count
+from localmethods.decisions.estimator import Classifier
+from localmethods.decisions.piloted import Piloted
 from localmethods.records import Record
 from localmethods.shards.lazy import takes_shards
-from localmethods.shards.reading import Purpose, read_shards
-from localmethods.shards.sources import Raw, is_mapped, is_sharded
-from localmethods.shards.table import ShardedTable, weights_alike
-from localmethods.tables.arranging import Block, Training, arrange, read_block
+from localmethods.shards.sources import Raw
+from localmethods.shards.table import weights_alike
+from localmethods.tables.arranging import Block
 from localmethods.tables.copies import has_copies
-from localmethods.tables.frames import Table
 from localmethods.tables.schema import listed, warn
-from localmethods.tables.stored import describe_rows, read_rows
 
 _LEAST_IN_SAMPLE = 0.25
 """A class is sampled as if it had at least this part of an even share of the rows."""
@@ -58,14 +55,15 @@ def _alike(block: Block, wanted: FloatArray) -> list[FloatArray]:
     ]
 
 
-class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
+class BayesClassifier(Classifier, Piloted, metaclass=ABCMeta):
     """Arrays have the classes along their first axis until they are handed to the user."""
 
     bandwidth: Any
     priors: Any
     loss: Any
     categorical: Any
-    n_jobs: Any
+
+    _has_classes = True
 
     @abstractmethod
     def _learn(self, state: Record | None) -> None:
@@ -101,25 +99,8 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         counts : array-like of shape (n_rows,), optional
             Whole numbers. The result is that of repeating each row so many times.
         """
-        self._forget()
-        self._need_target(y)
-        if is_sharded(X):
-            purpose = Purpose(self.categorical, has_target=True, has_classes=True)
-            self._take_shards(read_shards(Raw(X, y, sample_weight, counts), purpose))
-        else:
-            extras = sample_weight, counts, self.categorical
-            self._take(arrange(*read_block(Table(X), y, *extras, has_classes=True)))
+        self._fit(Raw(X, y, sample_weight, counts))
         return self
-
-    def _take_shards(self, table: ShardedTable, state: Record | None = None) -> None:
-        """Choose the bandwidths on a sample. `_learn` then takes the densities of all rows."""
-        training = arrange(table.heading, table.pilot(has_extremes=True))
-        training.rows.transform(lambda cells: cells, table.totals.columns)
-        self._take(training, state, table)
-
-    @property
-    def _is_sample(self) -> bool:
-        return self._table is not None and not self._table.is_small
 
     @property
     def _is_large(self) -> bool:
@@ -142,11 +123,10 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
 
         use(clearly_best_factor(surprises, trial.weights))
 
-    def _take(
-        self, training: Training, state: Record | None = None, table: ShardedTable | None = None
-    ) -> None:
-        self._training, self._rows, self._table = training, training.rows, table
-        self._threads = thread_count(self.n_jobs)
+    def _start(self, state: Record | None) -> None:
+        training, table = self._training, self._table
+        if table:
+            self._rows.transform(lambda cells: cells, table.totals.columns)
         labels = training.only_labels(type(self).__name__)
         self._has_copies = has_copies(training.rows, training.targets)
         whole = ClassTotals(table.class_shares(0), None) if table else None
@@ -159,18 +139,6 @@ class BayesClassifier(Classifier, Estimator, metaclass=ABCMeta):
         self._learn(state)
         if self._is_tuned and self._is_large and not state:
             self._tune_on_all_rows()
-        self._adopt_columns(training.heading.schema)
-
-    def _state(self) -> dict[str, Any]:
-        block = self._table.streamed() if self._table else self._training.block()
-        return {"table": describe_rows(self._training.heading, block)}
-
-    def _restore(self, state: Record) -> None:
-        heading, block = read_rows(state.part("table"), has_classes=True)
-        if is_mapped(block.cells):
-            self._take_shards(ShardedTable.of_mapped(heading, block), state)
-        else:
-            self._take(arrange(heading, block), state)
 
     def _read_priors(self) -> FloatArray:
         priors, labels = self.priors, self.classes_.tolist()

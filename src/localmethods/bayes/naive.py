@@ -22,6 +22,7 @@ from localmethods.shards.places import Shards
 from localmethods.sums.folds import Fold
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.tables.columns import Category
+from localmethods.tables.copying import taken
 from localmethods.tables.frames import make_frame
 from localmethods.tables.observations import Observations, merged, part_of, times
 from localmethods.tables.schema import listed
@@ -112,7 +113,8 @@ class NaiveBayes(BayesClassifier):
         self._check_settings()
         rows, table = self._rows, self._rows.table
         members = [np.flatnonzero(self._target.codes == code) for code in range(len(self.classes_))]
-        blocks = [np.ascontiguousarray(rows.cells_of(each).T, np.float64) for each in members]
+        cells = table.cells.astype(np.float64, copy=False)
+        blocks = [taken(cells, rows.sites_of(each), self._threads, "F").T for each in members]
         extras = [
             [part_of(a, each) for a in (rows.counts, rows.weights, rows.masses)] for each in members
         ]

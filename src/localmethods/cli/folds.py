@@ -120,7 +120,7 @@ def cut_folds(job: Job, n_folds: int, most_rows: int | None) -> Folds:
     labels = [column.name for column in job.features if column.dtype == pl.String]
     table = Table(job.features)
     read = read_block(table, job.target, None, None, labels, has_classes=job.has_classes)
-    training = arrange(*read)
+    training = arrange(*read, threads=1)
     rows, values = training.rows, training.targets[:, 0]
     groups: IntArray = np.arange(len(rows))
     groups = rows.sites_of(groups) if has_copies(rows, training.targets) else groups

@@ -36,7 +36,8 @@ from localmethods.shards.table import ShardedTable
 from localmethods.sums.kernels import Kernel, KernelLike
 from localmethods.sums.spread import Spread, read_spread
 from localmethods.sums.summation import check_rtol
-from localmethods.tables.observations import Observations, copied, times
+from localmethods.tables.copying import copied
+from localmethods.tables.observations import Observations, times
 from localmethods.tables.schema import Schema, listed
 
 _WIDEST_IN_A_FOLD = 100

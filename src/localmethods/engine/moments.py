@@ -20,7 +20,7 @@ class Moments(NamedTuple):
 
 
 @compiled
-def find_moments(cells: FloatArray, counts: FloatArray, out: Moments) -> None:
+def find_moments(cells: FloatArray, counts: FloatArray, has_spread: bool, out: Moments) -> None:
     """Fill in the statistics, which must start at 0 and the ends at ±infinity."""
     known, low, high, mean, sd, is_whole = out
     for row in range(len(cells)):
@@ -36,7 +36,7 @@ def find_moments(cells: FloatArray, counts: FloatArray, out: Moments) -> None:
         if not known[column]:
             low[column] = high[column] = 0.0
         mean[column] = min(max(mean[column] / max(known[column], 1.0), low[column]), high[column])
-    for row in range(len(cells)):
+    for row in range(len(cells) * has_spread):
         for column in range(len(known)):
             # Measured against the range, the square can neither overflow nor vanish.
             gap = (cells[row, column] - mean[column]) / (high[column] - low[column])

@@ -13,6 +13,7 @@ from localmethods.search.supplied import Opaque
 _FEWEST_CANDIDATES = 32
 _OPENING_SITES = 2000
 _MEDOID_SITES = 200
+_NO_SITE = 2**63 - 1
 
 
 class Store:
@@ -118,8 +119,10 @@ class Store:
             nearest = self._guard.prototypes[failing, 0]
             # In single precision, rounding cannot choose between equally near sites.
             gaps = self._guard.distances[failing, 0]
-            order = np.lexsort(((gaps / (gaps.max() or 1.0)).astype(np.float32), nearest))
-            failing = self._add(np.sort(failing[order[np.diff(nearest[order], prepend=-1) > 0]]))
+            ranks = (gaps / (gaps.max() or 1.0)).astype(np.float32).view(np.int32)
+            best = np.full(len(codes), _NO_SITE)
+            np.minimum.at(best, nearest, ranks.astype(np.int64) << 32 | failing)
+            failing = self._add(np.sort(best[best < _NO_SITE] & 0xFFFFFFFF))
         return np.flatnonzero(self._is_kept)
 
     def _medoid(self, is_member: BoolArray) -> int:

@@ -80,7 +80,9 @@ class Indexed(Estimator):
 
     def _arranged(self, heading: Heading, block: Block, whole: Summary | None = None) -> Training:
         merges, are_distances = getattr(self, "ties", "") != "random", self.metric == "precomputed"
-        return arrange(heading, block, merges=merges, are_distances=are_distances, whole=whole)
+        return arrange(
+            heading, block, self._threads, merges=merges, are_distances=are_distances, whole=whole
+        )
 
     @property
     def _rows(self) -> Rows:

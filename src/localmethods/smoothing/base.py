@@ -10,29 +10,24 @@ import numpy as np
 
 from localmethods.arrays import BoolArray, FloatArray, IntArray, is_finite
 from localmethods.decisions.calibration import check_level, check_quantiles, error_scores
-from localmethods.decisions.estimator import Estimator, Regressor
+from localmethods.decisions.estimator import Regressor
 from localmethods.decisions.losses import Loss
-from localmethods.engine.threads import thread_count
+from localmethods.decisions.piloted import Piloted
 from localmethods.records import Record
 from localmethods.search.plans import Plan
 from localmethods.search.repeats import once_each
 from localmethods.search.sharded import ShardedSearcher
 from localmethods.shards.lazy import takes_shards
-from localmethods.shards.reading import Purpose, read_shards
-from localmethods.shards.sources import Raw, is_mapped, is_sharded
-from localmethods.shards.table import ShardedTable
+from localmethods.shards.sources import Raw
 from localmethods.smoothing.bands import Bands, Residuals
 from localmethods.smoothing.listing import Listing
 from localmethods.smoothing.remoteness import Remoteness
 from localmethods.smoothing.sharded import ShardedSites
 from localmethods.smoothing.sites import Curve, Sites, merge_rows
-from localmethods.tables.arranging import Training, arrange, read_block
 from localmethods.tables.copies import has_copies
-from localmethods.tables.frames import Table
 from localmethods.tables.ranking import Ranking
 from localmethods.tables.rows import Rows
 from localmethods.tables.schema import Schema, warn
-from localmethods.tables.stored import describe_rows, read_rows
 
 _RESIDUAL_ROWS = 4000
 _TRACE_SITES = 5000
@@ -41,10 +36,10 @@ _FLATTERY = 4.0
 """In rows: how much each tuned setting after the first lowers the leave-one-out squares."""
 
 
-class Smoother(Regressor, Estimator, metaclass=ABCMeta):
+class Smoother(Regressor, Piloted, metaclass=ABCMeta):
     """With several targets, each result has an axis for them after that of the queries."""
 
-    n_jobs: Any
+    _has_classes = False
     _loss: Loss | None = None
     _largest_error = np.inf
     _n_tuned = 0
@@ -80,32 +75,15 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
         counts : array-like of shape (n_rows,), optional
             Whole numbers. The result is that of repeating each row so many times.
         """
-        self._forget()
-        self._need_target(y)
-        categorical = getattr(self, "categorical", None)
-        if is_sharded(X, self._obstacle()):
-            purpose = Purpose(categorical, has_target=True, drops_gaps=True)
-            self._learn_from_shards(read_shards(Raw(X, y, sample_weight, counts), purpose))
-        else:
-            extras = sample_weight, counts, categorical
-            self._learn(
-                arrange(*read_block(Table(X), y, *extras, has_classes=False, drops_gaps=True))
-            )
+        self._fit(Raw(X, y, sample_weight, counts))
         return self
 
     def _obstacle(self) -> str:
-        """Return what keeps the table from staying in shards, if anything does."""
         return type(self).__name__
 
-    def _learn_from_shards(self, table: ShardedTable, state: Record | None = None) -> None:
-        self._learn(arrange(table.heading, table.pilot(has_extremes=True)), state, table)
-
-    def _learn(
-        self, training: Training, state: Record | None = None, table: ShardedTable | None = None
-    ) -> None:
-        self._table = table
-        self._training, self._threads = training, thread_count(self.n_jobs)
-        self._rows, self._targets = rows, targets = training.rows, training.targets
+    def _start(self, state: Record | None) -> None:
+        rows, table = self._rows, self._table
+        self._targets = targets = self._training.targets
         is_label = self._label_columns(rows.table.schema)
         self._columns, self._n_numbers = np.argsort(is_label, kind="stable"), int((~is_label).sum())
         self._has_copies = state.get("has_copies", bool) if state else has_copies(rows, targets)
@@ -119,23 +97,9 @@ class Smoother(Regressor, Estimator, metaclass=ABCMeta):
             sites = ShardedSites(sites, table, self._columns, scaling, growth)
         self._curve = self._fit_curve(sites, state)
         self._held = sites.held() if isinstance(sites, ShardedSites) else []
-        self._adopt_columns(rows.table.schema)
 
     def _state(self) -> dict[str, Any]:
-        table = describe_rows(
-            self._training.heading,
-            self._table.streamed() if self._table else self._training.block(),
-        )
-        return {"table": table, "has_copies": self._has_copies} | self._smoothness()
-
-    def _restore(self, state: Record) -> None:
-        heading, block = read_rows(state.part("table"), has_classes=False)
-        if np.isnan(block.cells.min()):
-            raise state.fault("table/cells")
-        if is_mapped(block.cells) and not self._obstacle():
-            self._learn_from_shards(ShardedTable.of_mapped(heading, block), state)
-        else:
-            self._learn(arrange(heading, block), state)
+        return super()._state() | {"has_copies": self._has_copies} | self._smoothness()
 
     def _standardized(self, rows: Any = slice(None)) -> FloatArray:
         scores: FloatArray = self._targets[rows] - self._center

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray, is_finite
+from localmethods.tables.copying import taken
 from localmethods.tables.frames import Table
 from localmethods.tables.items import learn_rows
 from localmethods.tables.rows import Rows
@@ -113,6 +114,7 @@ def _mean_in_any_order(weights: FloatArray, counts: FloatArray) -> float:
 def arrange(
     heading: Heading,
     block: Block,
+    threads: int,
     *,
     merges: bool = True,
     are_distances: bool = False,
@@ -133,7 +135,7 @@ def arrange(
         starts = np.arange(len(order) + 1, dtype=np.int32)
     rows = Rows(
         heading.schema,
-        np.asarray(cells).take(order[starts[:-1]], axis=0),
+        taken(np.asarray(cells), order[starts[:-1]], threads),
         Sites(order if numbers is None else np.asarray(numbers)[order], starts),
         counts[order] if counts.strides[0] else counts,
         weights[order] if is_weighted else None,

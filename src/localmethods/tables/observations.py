@@ -73,14 +73,6 @@ def column_ranges(cells: FloatArray, threads: int = 1) -> tuple[FloatArray, Floa
     return columns.min(axis=1), columns.max(axis=1)
 
 
-def copied(cells: FloatArray, threads: int) -> FloatArray:
-    """Return a read-only copy, made on threads."""
-    result = np.empty(cells.shape)
-    size = max(1, 8 * _BLOCK // cells.shape[1])
-    run_chunks(lambda part: np.copyto(result[part], cells[part]), len(cells), threads, size)
-    return frozen(result)
-
-
 class Distinct(NamedTuple):
     """Distinct points in ascending order, with the rows at each."""
 

@@ -105,7 +105,7 @@ def _numbers_by_shape(table: TrainingTable) -> IntArray:
     columns = np.flatnonzero(~table.schema.is_category)
     if len(columns) < 2:
         return columns
-    stats = table.moments
+    stats = table.outline
     spans = np.where(stats.high > stats.low, stats.high - stats.low, np.inf)
     places = ((stats.mean - stats.low) / spans).round(4)[columns]
     return columns[np.argsort(-places, kind="stable")]

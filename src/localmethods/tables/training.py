@@ -96,9 +96,17 @@ class TrainingTable:
     @cached_property
     def moments(self) -> Moments:
         """Each column's range, mean and standard deviation."""
+        return self._measured(True)
+
+    @property
+    def outline(self) -> Moments:
+        """The `moments`, though perhaps with 0 for each standard deviation."""
+        return self.moments if "moments" in vars(self) else self._measured(False)
+
+    def _measured(self, has_spread: bool) -> Moments:
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
-        find_moments(self.cells, frozen(self.counts), result)
+        find_moments(self.cells, frozen(self.counts), has_spread, result)
         return without_noise(result)
 
     def scaling(self, scale: str | None) -> Scaling:
