@@ -185,3 +185,14 @@ def test_equal_objects_are_one_point_and_are_copied():
     model.fit(sets, list("aabc"))
     sets[0].clear()
     assert model.predict_proba([{1, 2}]).tolist() == [[1, 0, 0]]
+
+
+@pytest.mark.parametrize("method", ["hart", "fcnn"])
+@pytest.mark.parametrize(("metric", "k"), [("euclidean", 1), ("cosine", 3)])
+def test_skipping_sites_out_of_reach_changes_nothing(method, metric, k, monkeypatch):
+    X = np.random.default_rng(0).standard_t(3, (4000, 3))
+    y = X[:, 0] + np.random.default_rng(1).normal(size=len(X)) / 4 > 0
+    plain = lm.condense(X, y, method, k, metric)
+    monkeypatch.setattr("localmethods.neighbors.condensing._MANY_SITES", 0)
+    monkeypatch.setattr("localmethods.neighbors.condensing._RUN", 24)
+    np.testing.assert_array_equal(lm.condense(X, y, method, k, metric), plain)

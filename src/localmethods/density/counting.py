@@ -1,11 +1,12 @@
 """Counts rows into the bins of a histogram."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, offsets
+from localmethods.arrays import FloatArray, IntArray, in_order, offsets
 from localmethods.engine.counting import BLOCK, Edges, count_rows
 from localmethods.engine.lanes import aligned
 from localmethods.sums.tallies import tally
@@ -58,9 +59,25 @@ def bins_of(cells: FloatArray, edges: list[FloatArray]) -> FloatArray:
     """Return each cell's bin, or −1."""
     bins = np.empty(cells.shape)
     for column, own in enumerate(edges):
-        found = np.searchsorted(own[:-1], cells[:, column], side="right") - 1
+        after: Any = partial(own[:-1].searchsorted, side="right")
+        found = in_order(after, cells[:, column]) - 1
         bins[:, column] = np.where(cells[:, column] <= own[-1], found, -1)
     return bins
+
+
+def weight_in(
+    occupied: FloatArray, weights: FloatArray, bins: FloatArray, edges: list[FloatArray]
+) -> FloatArray:
+    """Return the weight in some bins, given the occupied ones in ascending order."""
+    # Column by column, a bin's place among the occupied prefixes stands for all that came before.
+    known: IntArray = np.zeros(len(occupied), np.int64)
+    asked, is_found = np.zeros(len(bins), np.int64), (bins >= 0).all(axis=1)
+    for own, wanted, size in zip(occupied.T, bins.T, map(len, edges), strict=True):
+        keys, wanted = known * size + own, asked * size + wanted
+        known = np.cumsum(np.diff(keys, prepend=keys[0]) > 0)
+        places = in_order(keys.searchsorted, wanted).clip(max=len(keys) - 1)
+        asked, is_found = known[places], is_found & (keys[places] == wanted)
+    return np.asarray(weights[asked] * is_found)
 
 
 def _even_step(edges: FloatArray) -> float:

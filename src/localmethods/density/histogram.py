@@ -9,7 +9,7 @@ from localmethods.arrays import FloatArray, IntArray, frozen
 from localmethods.bandwidth.bins import RULES, edges_by_rule
 from localmethods.bandwidth.lines import Line
 from localmethods.density.base import Density
-from localmethods.density.counting import Counted, bins_of, by_bin, count_bins
+from localmethods.density.counting import Counted, bins_of, by_bin, count_bins, weight_in
 from localmethods.density.settings import by_column, is_pair, is_single, read_ends
 from localmethods.records import Record
 from localmethods.tables.columns import Column
@@ -157,11 +157,7 @@ class Histogram(Density):
         if self._occupied is None:
             counts = self.counts_[tuple(bins.T)]
         else:
-            # As records, rows compare column by column, which is the order of the occupied bins.
-            kind = np.dtype([("", np.float64)] * cells.shape[1])
-            places = np.searchsorted(self._occupied.view(kind)[:, 0], found.view(kind)[:, 0])
-            places = places.clip(max=len(self.counts_) - 1)
-            counts = self.counts_[places] * (self._occupied[places] == found).all(axis=1)
+            counts = weight_in(self._occupied, self.counts_, found, self._edges)
         with np.errstate(divide="ignore"):
             logs = np.log(counts * (bins >= 0).all(axis=1) / self._total)
         for edges, column in zip(self._edges, bins.T, strict=True):

@@ -13,6 +13,7 @@ from localmethods.engine.threads import thread_count
 from localmethods.records import Record, unless_ones
 from localmethods.search.naming import check_metric, fit_distance
 from localmethods.search.plans import read_plan
+from localmethods.search.repeats import once_each
 from localmethods.tables.frames import Table
 from localmethods.tables.observations import Observations, total_of
 from localmethods.tables.schema import listed, warn
@@ -110,13 +111,17 @@ class KNNDensity(Density):
         self._learn(Observations(schema, cells, counts, weights, thread_count(self.n_jobs)))
 
     def _log_density(self, cells: FloatArray) -> FloatArray:
-        ball = self._balls.around(
-            self._distance.embed(cells), self.n_neighbors_, self._is_automatic
-        )
-        if n_infinite := np.count_nonzero(ball.radii == 0):
+        logs = once_each(self._log_ratios, cells)
+        if n_infinite := np.count_nonzero(logs == np.inf):
             warn(
                 f"The density is infinite at {n_infinite:,} queries, each of which coincides with "
                 f"{self.n_neighbors_} or more rows. Raise n_neighbors, or leave it at 'auto'."
             )
+        return logs
+
+    def _log_ratios(self, cells: FloatArray) -> FloatArray:
+        ball = self._balls.around(
+            self._distance.embed(cells), self.n_neighbors_, self._is_automatic
+        )
         with np.errstate(divide="ignore"):
             return np.asarray(np.log(ball.masses) - self._distance.log_volume(ball.radii))

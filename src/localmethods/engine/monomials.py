@@ -9,7 +9,7 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.engine.jit import record
-from localmethods.engine.jobs import Job, Queries, add_to, gap_range
+from localmethods.engine.jobs import Job, Queries, Scratch, add_to, gap_range
 from localmethods.engine.lanes import (
     WIDTH,
     Lanes,
@@ -20,7 +20,14 @@ from localmethods.engine.lanes import (
     store,
     where,
 )
-from localmethods.engine.series import MOST_COLUMNS, Boxes, Sources, center_and_radius, evaluate
+from localmethods.engine.series import (
+    MOST_COLUMNS,
+    Boxes,
+    Sources,
+    across,
+    center_and_radius,
+    write_lines,
+)
 
 ROWS = 32
 """The rows whose products are held at a time."""
@@ -49,10 +56,24 @@ class Nothing(NamedTuple):
     ) -> None:
         """Add a run of rows, given the kernel at each."""
 
-    def add_series(
-        self, job: Job, group: Queries, box: int, heights: FloatArray, is_flat: Lanes, scale: Lanes
+    def write_sides(self, job: Job, group: Queries, box: int, heights: FloatArray) -> None:
+        """Make ready for a box's series, given the kernel at its nodes."""
+
+    def add_plane(
+        self,
+        expansions: FloatArray,
+        plane: int,
+        group: Queries,
+        scratch: Scratch,
+        is_flat: Lanes,
+        scale: Lanes,
     ) -> None:
-        """Add a box by its series, given the kernel at its nodes, except in the flat lanes."""
+        """Add one plane of a series to every sum, except in the flat lanes."""
+        heights, lines = scratch.heights, scratch.terms
+        for target in range(len(expansions)):
+            write_lines(expansions[target, plane], heights[2], lines)
+            value = across(lines, expansions.shape[2], heights[1]) * load(heights, plane * WIDTH)
+            add_to(group.sums, target, where(is_flat, 0.0, value * scale))
 
 
 @record
@@ -63,8 +84,8 @@ class Monomials(NamedTuple):
     columns: IntArray
     n_weights: IntArray
     """How many of the weights' columns each is summed with."""
-    exponents: IntArray
-    """Its powers along the axes of a series."""
+    recipes: IntArray
+    """For each sum: its weights' column, its powers along a series' axes, last first, its slot."""
     boosts: FloatArray
     """What turns each column's gap into an offset."""
     offsets: FloatArray
@@ -117,9 +138,7 @@ class Monomials(NamedTuple):
                     add_to(group.sums, slot, sums)
                     slot += 1
 
-    def add_series(
-        self, job: Job, group: Queries, box: int, heights: FloatArray, is_flat: Lanes, scale: Lanes
-    ) -> None:
+    def write_sides(self, job: Job, group: Queries, box: int, heights: FloatArray) -> None:
         nodes, sides = job.series.nodes, self.sides
         for column in range(len(self.boosts)):
             axis = MOST_COLUMNS - len(self.boosts) + column
@@ -132,10 +151,23 @@ class Monomials(NamedTuple):
                 for degree in range(sides.shape[1]):
                     store(sides[axis, degree], node * WIDTH, height)
                     height = height * offset
-        slot, expansions = job.boxes.weights.shape[1], job.series.weights[job.series.slots[box]]
-        for at in range(len(self.degrees)):
-            i, j, k = self.exponents[at, 0], self.exponents[at, 1], self.exponents[at, 2]
-            for target in range(self.n_weights[at]):
-                value = evaluate(expansions[target], sides[0, i], sides[1, j], sides[2, k])
-                add_to(group.sums, slot, where(is_flat, 0.0, value * scale))
-                slot += 1
+
+    def add_plane(
+        self,
+        expansions: FloatArray,
+        plane: int,
+        group: Queries,
+        scratch: Scratch,
+        is_flat: Lanes,
+        scale: Lanes,
+    ) -> None:
+        sides, lines, recipes = self.sides, scratch.terms, self.recipes
+        for at in range(len(recipes)):
+            target, k, j, i = recipes[at, 0], recipes[at, 1], recipes[at, 2], recipes[at, 3]
+            # The recipes are sorted, so those that can share their lines stand together.
+            if at == 0 or target != recipes[at - 1, 0] or k != recipes[at - 1, 1]:
+                write_lines(expansions[target, plane], sides[2, k], lines)
+            value = across(lines, expansions.shape[2], sides[1, j]) * load(
+                sides[0, i], plane * WIDTH
+            )
+            add_to(group.sums, recipes[at, 4], where(is_flat, 0.0, value * scale))

@@ -185,17 +185,32 @@ def write_heights(
 
 
 @inlined
-def evaluate(
-    weights: FloatArray, along_i: FloatArray, along_j: FloatArray, along_k: FloatArray
-) -> Lanes:
-    """Return the sum of an expansion's weights times the heights along each axis."""
+def write_lines(plane: FloatArray, heights: FloatArray, lines: FloatArray) -> None:
+    """Write each line of an expansion's plane, times the heights along it, added up."""
+    n_lines, n_nodes = plane.shape
+    # Four lines at a time share the loads.
+    for j in range(0, n_lines - 3, 4):
+        a = b = c = d = filled(0.0)
+        one, two, three, four = plane[j], plane[j + 1], plane[j + 2], plane[j + 3]
+        for k in range(n_nodes):
+            height = load(heights, k * WIDTH)
+            a, b = multiply_add(height, one[k], a), multiply_add(height, two[k], b)
+            c, d = multiply_add(height, three[k], c), multiply_add(height, four[k], d)
+        store(lines, j * WIDTH, a)
+        store(lines, (j + 1) * WIDTH, b)
+        store(lines, (j + 2) * WIDTH, c)
+        store(lines, (j + 3) * WIDTH, d)
+    for j in range(n_lines & -4, n_lines):
+        a, one = filled(0.0), plane[j]
+        for k in range(n_nodes):
+            a = multiply_add(load(heights, k * WIDTH), one[k], a)
+        store(lines, j * WIDTH, a)
+
+
+@inlined
+def across(lines: FloatArray, n_lines: int, heights: FloatArray) -> Lanes:
+    """Return the sum of a plane's lines, times the heights across them."""
     result = filled(0.0)
-    for i in range(weights.shape[0]):
-        plane = filled(0.0)
-        for j in range(weights.shape[1]):
-            line, row = filled(0.0), weights[i, j]
-            for k in range(len(row)):
-                line = multiply_add(load(along_k, k * WIDTH), row[k], line)
-            plane = multiply_add(load(along_j, j * WIDTH), line, plane)
-        result = multiply_add(load(along_i, i * WIDTH), plane, result)
+    for at in range(0, n_lines * WIDTH, WIDTH):
+        result = multiply_add(load(lines, at), load(heights, at), result)
     return result

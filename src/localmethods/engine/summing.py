@@ -32,7 +32,6 @@ from localmethods.engine.series import (
     MOST_COLUMNS,
     Boxes,
     center_and_radius,
-    evaluate,
     is_fetched,
     squared_sharpness,
     write_heights,
@@ -184,23 +183,26 @@ def _add_series(
     job: Job,
     group: Queries,
     box: int,
-    heights: FloatArray,
+    scratch: Scratch,
     is_flat: Lanes,
     shift: Lanes,
 ) -> None:
-    """Add a box by its series, except in the flat lanes. Each sharpness has a plane of its own."""
-    expansions, nodes = job.series.weights[job.series.slots[box]], job.series.nodes
-    n_planes = len(nodes) if len(job.boxes.sharpness) else 1
-    for plane in range(n_planes):
-        sharpness, stop = 1.0, expansions.shape[1]
-        if n_planes > 1:
-            center, radius = squared_sharpness(job.boxes, box)
-            sharpness, stop = np.sqrt(center + radius * nodes[plane]), plane + 1
-        scale = exp2(shift - _write_sides(kernel, job, group, box, sharpness, heights))
-        job.extras.add_series(job, group, box, heights, is_flat, scale)
-        for target in range(len(expansions)):
-            added = evaluate(expansions[target][plane:stop], heights[0], heights[1], heights[2])
-            add_to(group.sums, target, where(is_flat, 0.0, added * scale))
+    """Add a box by its series, except in the flat lanes, a plane at a time."""
+    expansions, nodes, heights = (
+        job.series.weights[job.series.slots[box]],
+        job.series.nodes,
+        scratch.heights,
+    )
+    scale, has_sharpness = filled(0.0), len(job.boxes.sharpness) > 0
+    for plane in range(expansions.shape[1]):
+        if has_sharpness or plane == 0:
+            sharpness = 1.0
+            if has_sharpness:
+                center, radius = squared_sharpness(job.boxes, box)
+                sharpness = np.sqrt(center + radius * nodes[plane])
+            scale = exp2(shift - _write_sides(kernel, job, group, box, sharpness, heights))
+            job.extras.write_sides(job, group, box, heights)
+        job.extras.add_plane(expansions, plane, group, scratch, is_flat, scale)
 
 
 @inlined
@@ -220,7 +222,7 @@ def _settle(kernel: Any, job: Job, group: Queries, box: int, scratch: Scratch) -
         if bits(is_flat | is_smooth) != _ALL:
             return False
         is_flat = where(is_smooth, 0.0, 1.0) > 0.0
-        _add_series(kernel, job, group, box, scratch.heights, is_flat, shift)
+        _add_series(kernel, job, group, box, scratch, is_flat, shift)
     for target in range(boxes.weights.shape[1]):
         add_to(group.sums, target, where(is_flat, least * boxes.weights[box, target], 0.0))
     return True

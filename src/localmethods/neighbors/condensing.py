@@ -1,19 +1,31 @@
 """Chooses few sites on which kNN still gets the others right: Hart's rule, and Angiulli's."""
 
+import threading
+from functools import cached_property
+
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, thinned
+from localmethods.arrays import BoolArray, FloatArray, IntArray, frozen, is_finite, thinned
 from localmethods.engine.condensing import Guard, Offers, keep_by_passes, keep_in_turn, take_offers
-from localmethods.engine.threads import report
+from localmethods.engine.metrics import distances_to_boxes
+from localmethods.engine.threads import report, run_chunks
 from localmethods.engine.votes import tie_slack
 from localmethods.search.distances import Distance
+from localmethods.search.kd_tree import KDTree
 from localmethods.search.searcher import Searcher
 from localmethods.search.supplied import Opaque
 
 _FEWEST_CANDIDATES = 32
 _OPENING_SITES = 2000
 _MEDOID_SITES = 200
+_MANY_SITES = 20_000
+_FEW_ADDED = 4096
+_RUN = 512
 _NO_SITE = 2**63 - 1
+
+
+def _just_past(distances: FloatArray, rounding: FloatArray) -> FloatArray:
+    return np.asarray(distances + 3 * tie_slack(distances, rounding))
 
 
 class Store:
@@ -38,6 +50,9 @@ class Store:
         threads: int,
     ) -> None:
         self._points, self._distance, self._threads = points, distance, threads
+        self._has_boxes = (
+            len(points) > _MANY_SITES and not isinstance(distance, Opaque) and is_finite(points)
+        )
         shape = len(points), k
         self._guard = Guard(np.full(shape, np.inf), np.full(shape, -1), codes, rounding)
         self._is_kept, self._is_settled = np.zeros((2, len(points)), bool)
@@ -55,20 +70,58 @@ class Store:
         # Where the old prototypes are few or far off, many new ones would lie within them.
         are_many = len(added) > max(length, np.count_nonzero(self._is_kept) / 4)
 
-        def work(sites: IntArray, batch: FloatArray) -> None:
-            reach = guard.distances[sites, -1]
+        asked = self._within_reach(added)
+
+        def work(some: IntArray, batch: FloatArray) -> None:
+            reach = guard.distances[sites := asked[some], -1]
             if are_many or (len(added) > length and (reach == np.inf).any()):
                 kth = searcher.nearest(batch, length, settles_ties=False)[0][:, -1]
-                reach = np.minimum(reach, kth + 3 * tie_slack(kth, guard.rounding[sites]))
+                reach = np.minimum(reach, _just_past(kth, guard.rounding[sites]))
             for part, found in searcher.within(batch, reach):
                 offers = Offers(
                     sites[part].astype(np.intp), found.starts, added[found.rows], found.distances
                 )
                 take_offers(guard, offers, self._is_settled)
 
-        searcher.for_each_batch(self._points, work, 16 * length, self._threads, label="")
+        searcher.for_each_batch(
+            self._points.take(asked, axis=0), work, 16 * length, self._threads, label=""
+        )
         report("Condensing", int(self._is_settled.sum()), len(self._points))
         return np.flatnonzero(~(self._is_kept | self._is_settled))
+
+    @cached_property
+    def _runs(self) -> tuple[IntArray, FloatArray, FloatArray]:
+        """Runs of sites that lie together, the box around each, and a bound on its sites' reach."""
+        order = KDTree(
+            self._points, self._distance.metric, self._threads, has_leaves=False
+        ).tree.rows
+        runs = order.take(np.arange(len(order) + -len(order) % _RUN), mode="clip").reshape(-1, _RUN)
+        points, firsts = self._points.take(order, axis=0), np.arange(0, len(order), _RUN)
+        ends = [way.reduceat(points, firsts) for way in (np.minimum, np.maximum)]
+        return runs, np.stack(ends, axis=1).astype(np.float64), np.full(len(runs), np.inf)
+
+    def _within_reach(self, added: IntArray) -> IntArray:
+        """Return the sites whose lists these could enter. Late rounds touch few."""
+        distance, everyone = self._distance, np.arange(len(self._points))
+        if not self._has_boxes or len(added) > _FEW_ADDED:
+            return everyone
+        runs, boxes, reaches = self._runs
+        gaps, lock = np.full(len(runs), np.inf), threading.Lock()
+
+        def measure(some: slice) -> None:
+            points = frozen(self._points[added[some]].astype(np.float64))
+            found = np.empty((len(points), len(runs)))
+            distances_to_boxes(distance.metric, boxes, points, np.empty(boxes.shape[2]), found)
+            with lock:
+                np.minimum(gaps, found.min(axis=0), out=gaps)
+
+        run_chunks(measure, len(added), self._threads, 16, 64)
+        gaps = distance.finish(gaps * (1 - 1e-9))
+        near = np.flatnonzero(gaps <= reaches)
+        reaches[near] = self._guard.distances[:, -1][runs[near]].max(axis=1)
+        is_asked = np.zeros(len(everyone), bool)
+        is_asked[runs[gaps <= reaches]] = True
+        return everyone[is_asked]
 
     def hart(self, seed: int) -> IntArray:
         """Return the sites kept by visiting them in a shuffled order until a pass adds none."""
@@ -105,10 +158,19 @@ class Store:
             ),
             codes=np.append(guard.codes, self._guard.codes[old]),
         )
-        queries = self._points[sites].astype(np.float64, copy=False)
-        for part, found in self._searcher(sites).within(queries, guard.distances[:, -1].copy()):
-            turns = np.arange(part.start, part.stop)
-            keep_in_turn(guard, Offers(turns, found.starts, found.rows, found.distances), is_kept)
+        # Those kept from one part draw in the reach of the next, which would else meet very many.
+        start, length = 0, guard.distances.shape[1]
+        while start < len(sites):
+            turns = np.arange(start, min(max(2 * start, _OPENING_SITES), len(sites)))
+            kept, reach = np.flatnonzero(is_kept), guard.distances[turns, -1]
+            queries = self._points[sites[turns]].astype(np.float64, copy=False)
+            if len(kept) >= length:
+                kth = self._searcher(sites[kept]).all_nearest(queries, length, self._threads)[0]
+                reach = np.minimum(reach, _just_past(kth[:, -1], guard.rounding[turns]))
+            others, start = np.append(kept, turns), turns[-1] + 1
+            for part, found in self._searcher(sites[others]).within(queries, reach):
+                offers = Offers(turns[part], found.starts, others[found.rows], found.distances)
+                keep_in_turn(guard, offers, is_kept)
         return sites[is_kept]
 
     def fcnn(self) -> IntArray:

@@ -17,7 +17,7 @@ WIDEST = 1e6
 
 _WIDE_GAP = 7.0
 """In bandwidths."""
-_MARGIN = 1e-3
+_MARGIN = 1e-2
 """Moments are summed to this share of the fit's tolerance, since solving magnifies their error."""
 
 
@@ -64,9 +64,9 @@ class KernelCurve(LocalCurve):
         return float(_sharpness(self.kernel, self.degree) ** np.count_nonzero(is_local))
 
     def _moments(
-        self, points: FloatArray, is_exact: bool
+        self, points: FloatArray, strictness: float
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        rtol = 0.0 if is_exact else self.tolerance * (_MARGIN if self.degree else 0.1)
+        rtol = self.tolerance * (_MARGIN if self.degree else 0.1) / strictness
         stretch, numbers = (
             self.widths / self._sums.spread.units,
             self.widths[: self.sites.n_numbers],
@@ -155,7 +155,7 @@ class KernelCurve(LocalCurve):
         line = KernelCurve(self.sites, self.kernel, self.widths, 1, self.tolerance, self.threads)
         powers, parts = line.powers, []
         for batch in line._batches(points):
-            means = np.insert(line._moments(batch, False)[1], 0, 1.0, axis=1)
+            means = np.insert(line._moments(batch, 10.0)[1], 0, 1.0, axis=1)
             products = means[:, powers.products]
             parts.append(products[:, 1:] - means[:, powers.gram[0, 1:], None] * products[:, :1])
         return np.asarray(

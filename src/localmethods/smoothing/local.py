@@ -36,7 +36,7 @@ class LocalCurve(Curve):
 
     @abstractmethod
     def _moments(
-        self, points: FloatArray, is_exact: bool
+        self, points: FloatArray, strictness: float
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the weight of a row at each point over that of all, the means, and their error."""
 
@@ -60,13 +60,14 @@ class LocalCurve(Curve):
         return np.asarray(misfits.clip(_LEAST_MISFIT, 1))
 
     def _solve(
-        self, points: FloatArray, is_exact: bool = False, strictness: float = 1.0
+        self, points: FloatArray, strictness: float = 1.0
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the coefficients as `solve_locally` does, the peak's share, and one row's.
 
         ``strictness`` is how much further the moments' error may move the answer than the fit.
+        If it is infinite, they are exact.
         """
-        peaks, means, errors = self._moments(points, is_exact)
+        peaks, means, errors = self._moments(points, strictness)
         n_terms, n_targets = self.powers.products.shape
         units = means[:, n_targets] if self.sites.is_weighted else self.sites.units[:1]
         lone = np.fmin(peaks * units, 1.0)
@@ -85,12 +86,12 @@ class LocalCurve(Curve):
         solve(1e290)
         if self.degree and (coefficients[:, -1, 0] * lone > _MOST_VARIANCE).any():
             solve(_MOST_VARIANCE / float(self._misfits.max()) ** 2)
-        if not is_exact and errors.any():
+        if strictness < np.inf and errors.any():
             sizes = np.einsum("qst->qs", abs(coefficients))
             moves = errors * sizes[:, -1] * (1 + sizes[:, :-1].max(axis=1))
             is_unsure = ~(strictness * moves <= self.tolerance)
             if len(again := np.flatnonzero(is_unsure & (errors > 0))):
-                coefficients[again], peaks[again], lone[again] = self._solve(points[again], True)
+                coefficients[again], peaks[again], lone[again] = self._solve(points[again], np.inf)
         return coefficients, peaks, lone
 
     def _batches(self, points: FloatArray) -> Iterator[FloatArray]:
@@ -123,7 +124,7 @@ class LocalCurve(Curve):
             raise ValueError(f"A derivative of order {order} needs degree={order} or more.")
         places = [self.powers.terms.index((at,) * order) for at in range(self.sites.n_numbers)]
         parts = [
-            self._solve(batch, False, _SLOPE_STRICTNESS)[0][:, :-1, places]
+            self._solve(batch, _SLOPE_STRICTNESS)[0][:, :-1, places]
             for batch in self._batches(points)
         ]
         rates = math.factorial(order) * (self.powers.boosts / self._bandwidths(points)) ** order
@@ -146,7 +147,7 @@ class LocalCurve(Curve):
                 moved = points.copy()
                 moved[:, column] += count * step
                 result[:, column] += (
-                    factor * self._solve(moved, True)[0][:, :-1, 0] / step[:, None] ** order
+                    factor * self._solve(moved, np.inf)[0][:, :-1, 0] / step[:, None] ** order
                 )
         return result
 
@@ -159,7 +160,7 @@ class LocalCurve(Curve):
             gaps = sites.points[:, numbers] - points[:, None, numbers]
             offsets = np.where(shares[..., None] > 0, gaps / self._bandwidths(points)[:, None], 0.0)
             shares *= np.vecdot(
-                self.powers.design(offsets), self._solve(points, True)[0][:, None, -1]
+                self.powers.design(offsets), self._solve(points, np.inf)[0][:, None, -1]
             )
         return shares
 

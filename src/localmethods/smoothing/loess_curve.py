@@ -91,10 +91,10 @@ class LoessCurve(LocalCurve):
         )
 
     def _moments(
-        self, points: FloatArray, is_exact: bool
+        self, points: FloatArray, strictness: float
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
         radii = self.reach.at(points)
-        if self.sites.n_numbers == 1 and not is_exact:
+        if self.sites.n_numbers == 1 and strictness < np.inf:
             return self._slid(points[:, 0], radii * self.reach.scales[0])
         peaks, means = self._summed(points, radii)
         if len(empty := np.flatnonzero(peaks == np.inf)):

@@ -54,15 +54,14 @@ class Powers:
             [[slots[tuple(sorted(a + b))] for a in self.terms] for b in self.terms]
         )
         self.products = self.gram[0, :, None] + 1 + np.arange(n_targets)
-        axes = range(n_columns - MOST_COLUMNS, n_columns)
-        lists = [
-            [len(term) for term in self._listed],
-            [term[-1] for term in self._listed],
-            counts,
-            np.reshape(
-                [[term.count(axis) for axis in axes] for term in self._listed], (-1, len(axes))
-            ),
+        axes = range(n_columns - 1, n_columns - 1 - MOST_COLUMNS, -1)
+        recipes = [
+            (target, *map(term.count, axes), slots[term] + target)
+            for term, count in zip([(), *self._listed], [n_own, *counts], strict=True)
+            for target in range(count)
         ]
+        degrees, columns = [len(term) for term in self._listed], [term[-1] for term in self._listed]
+        lists = degrees, columns, counts, sorted(recipes)
         self._arrays = [np.array(each, np.int64) for each in lists]
 
     def compiled(self, gap: float) -> Monomials:
