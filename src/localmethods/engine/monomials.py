@@ -128,15 +128,21 @@ class Monomials(NamedTuple):
             for at in range(len(self.degrees)):
                 degree, offsets = self.degrees[at], self.offsets[self.columns[at]]
                 lower = self.products[degree - 1] if degree > 1 else terms[first:]
-                for target in range(self.n_weights[at]):
-                    sums = filled(0.0)
+                n_weights, products = self.n_weights[at], self.products[degree]
+                # Two columns at a time share the products, and do not wait for each other.
+                for target in range(0, n_weights, 2):
+                    other = min(target + 1, n_weights - 1)
+                    sums = others = filled(0.0)
                     for row in range(count):
                         product = load(lower, row * WIDTH) * load(offsets, row * WIDTH)
-                        store(self.products[degree], row * WIDTH, product)
-                        place = np.uint64((start + first + row) * sources.stride)
-                        sums = multiply_add(product, sources.weights[place, target], sums)
-                    add_to(group.sums, slot, sums)
-                    slot += 1
+                        store(products, row * WIDTH, product)
+                        weights = sources.weights[np.uint64((start + first + row) * sources.stride)]
+                        sums = multiply_add(product, weights[target], sums)
+                        others = multiply_add(product, weights[other], others)
+                    add_to(group.sums, slot + target, sums)
+                    if other > target:
+                        add_to(group.sums, slot + other, others)
+                slot += n_weights
 
     def write_sides(self, job: Job, group: Queries, box: int, heights: FloatArray) -> None:
         nodes, sides = job.series.nodes, self.sides
