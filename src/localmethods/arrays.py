@@ -118,3 +118,9 @@ def is_finite(array: FloatArray) -> bool:
     """Return True if no value is NaN or infinite, in one pass. Huge values may give False."""
     with np.errstate(over="ignore", invalid="ignore"):
         return math.isfinite(array.sum())
+
+
+def strided(weights: FloatArray) -> tuple[FloatArray, int]:
+    """Return weights as the engine takes them: a broadcast number is one, with a stride of 0."""
+    stride = int(weights.strides[0] > 0)
+    return frozen(np.ascontiguousarray(weights if stride else weights[:1])), stride

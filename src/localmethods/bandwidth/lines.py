@@ -6,11 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
-from localmethods.arrays import FloatArray, frozen
+from localmethods.arrays import FloatArray, frozen, strided
 from localmethods.engine.binning import SPLINE_VARIANCE
 from localmethods.engine.lags import Occupied, add_lags, bin_sorted
 from localmethods.sums.folds import Fold
-from localmethods.sums.tallies import strided
 from localmethods.tables.observations import Distinct
 
 NORMAL_IQR = 1.349

@@ -20,13 +20,16 @@ class Moments(NamedTuple):
 
 
 @compiled
-def find_moments(cells: FloatArray, counts: FloatArray, has_spread: bool, out: Moments) -> None:
+def find_moments(
+    cells: FloatArray, counts: FloatArray, stride: int, has_spread: bool, out: Moments
+) -> None:
     """Fill in the statistics, which must start at 0 and the ends at ±infinity."""
     known, low, high, mean, sd, is_whole = out
     for row in range(len(cells)):
+        repeats = counts[row * stride]
         for column in range(len(known)):
             value = cells[row, column]
-            count = counts[row] if value == value else 0.0
+            count = repeats if value == value else 0.0
             known[column] += count
             mean[column] += count * (value if count else 0.0)
             low[column] = value if value < low[column] else low[column]
@@ -37,10 +40,11 @@ def find_moments(cells: FloatArray, counts: FloatArray, has_spread: bool, out: M
             low[column] = high[column] = 0.0
         mean[column] = min(max(mean[column] / max(known[column], 1.0), low[column]), high[column])
     for row in range(len(cells) * has_spread):
+        repeats = counts[row * stride]
         for column in range(len(known)):
             # Measured against the range, the square can neither overflow nor vanish.
             gap = (cells[row, column] - mean[column]) / (high[column] - low[column])
-            sd[column] += counts[row] * gap * gap if gap == gap else 0.0
+            sd[column] += repeats * gap * gap if gap == gap else 0.0
     for column in range(len(known)):
         variance = sd[column] / max(known[column] - 1.0, 1.0)
         sd[column] = np.sqrt(variance) * (high[column] - low[column])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, row_hashes, thinned
+from localmethods.arrays import FloatArray, IntArray, is_finite, ordering, row_hashes, thinned
 
 _FEWEST_QUERIES = 4096
 
@@ -28,7 +28,7 @@ def distinct_rows(rows: FloatArray) -> tuple[IntArray, IntArray]:
 
 def repeats_often(rows: FloatArray) -> bool:
     """Return whether a sample suggests that many rows are repeats."""
-    if len(rows) < _FEWEST_QUERIES:
+    if len(rows) < _FEWEST_QUERIES or not rows.size:
         return False
     # If each row has one twin, a sample of 4√n rows holds 8 pairs of twins.
     sample = thinned(rows, 4 * math.isqrt(len(rows)))
@@ -40,5 +40,11 @@ def once_each(answer: Callable[[FloatArray], FloatArray], rows: FloatArray) -> F
     """Return ``answer(rows)``, asking about each distinct row once if many are repeats."""
     if not repeats_often(rows := np.ascontiguousarray(rows)):
         return answer(rows)
-    distinct, copies = distinct_rows(rows)
-    return answer(rows[distinct])[copies]
+    if rows.shape[1] > 1 or not is_finite(rows):
+        distinct, copies = distinct_rows(rows)
+        return answer(rows[distinct]).take(copies, axis=0)
+    # One column sorts faster than it hashes, and is answered faster in order.
+    order, values = ordering(rows[:, 0])
+    is_first, copies = np.append(True, values[1:] > values[:-1]), np.empty(len(rows), np.int32)
+    copies[order] = np.cumsum(is_first, dtype=np.int32) - 1
+    return answer(values[is_first, None]).take(copies, axis=0)

@@ -136,7 +136,7 @@ class Smoother(Regressor, Piloted, metaclass=ABCMeta):
         """Return ``answer(points)``, with NaN for incomplete queries, and warn of empty windows."""
         points = self._points(X)
         if len(points) and is_finite(points):
-            result = found = once_each(answer, points) if points.shape[1] > 1 else answer(points)
+            result = found = once_each(answer, points)
         else:
             is_complete = ~np.isnan(points).any(axis=1)
             found = answer(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, thinned
+from localmethods.arrays import AnyArray, FloatArray, IntArray, frozen, is_finite, strided, thinned
 from localmethods.engine.jobs import Job, Queries, empty_scratch
 from localmethods.engine.kernels import ORDER, Compact, Gaussian
 from localmethods.engine.lanes import WIDTH, aligned
@@ -20,7 +20,6 @@ from localmethods.sums.kernels import Compiled, compiled_form, reach_of
 from localmethods.sums.plain import sum_plainly
 from localmethods.sums.powers import Powers
 from localmethods.sums.spread import Spread
-from localmethods.sums.tallies import strided
 
 _DIRECT_ROWS = 1024
 ROUNDING = 2.0**-56

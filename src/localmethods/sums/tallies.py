@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, frozen
+from localmethods.arrays import FloatArray, frozen, strided
 from localmethods.engine.threads import run_chunks
 from localmethods.sums.folds import Images
 from localmethods.tables.observations import part_of
@@ -14,12 +14,6 @@ Adder = Callable[[FloatArray, FloatArray, int, FloatArray], None]
 
 _MOST_PARTS = 8
 _ROWS_AT_ONCE = 2**18
-
-
-def strided(weights: FloatArray) -> tuple[FloatArray, int]:
-    """Return weights as the engine takes them: a broadcast number is one, with a stride of 0."""
-    stride = int(weights.strides[0] > 0)
-    return frozen(np.ascontiguousarray(weights if stride else weights[:1])), stride
 
 
 def tally(

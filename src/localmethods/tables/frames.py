@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -156,7 +157,7 @@ class Table:
         self.names: list[Hashable] | None = None
         self.library: Any = None
         self.is_flat = False
-        self._frame: Any = None
+        self._native: Any = None
         self._array: Any = None
         if role == "X" and is_dask(data):
             raise ValueError(
@@ -170,9 +171,9 @@ class Table:
                 raise ValueError(f"The columns of {role} differ in length.")
             self.names = list(columns)
             data = np.array(list(columns.values()), object, ndmin=2).T
-        if self._frame is None:
+        if self._native is None:
             self._read_array(data, role)
-        source: Any = self._array if self._frame is None else self._frame
+        source: Any = self._array if self._native is None else self._native
         shape: tuple[int, int] = source.shape
         self.n_rows, self.n_columns = shape
 
@@ -183,6 +184,11 @@ class Table:
                 "Sparse data is supported only by nearest-neighbour models that are fitted on it. "
                 f"Pass {role}.toarray()."
             )
+        if type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
+            # Wrapping the frame would take a third of the time for a query of one row.
+            if len(set(names := data.columns.tolist())) == len(names):
+                self.names, self.library, self._native = names, nw.Implementation.PANDAS, data
+                return None
         frame = nw.from_native(data, allow_series=True, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()
@@ -195,8 +201,12 @@ class Table:
             self._frame = frame
         else:
             return data
-        self.library = self._frame.implementation
+        self.library, self._native = self._frame.implementation, self._frame.to_native()
         return None
+
+    @cached_property
+    def _frame(self) -> Any:
+        return None if self._native is None else nw.from_native(self._native)
 
     def _read_array(self, data: Any, role: str) -> None:
         if isinstance(data, np.ma.MaskedArray):
@@ -244,10 +254,10 @@ class Table:
 
     def records(self) -> Sequence[Sequence[Any]]:
         """Return the rows as Python objects, which is the quickest way to read very few."""
-        if self._frame is None:
+        if self._native is None:
             rows = self._array.tolist()
         elif self.library.is_pandas_like():
-            rows = self._frame.to_native().to_numpy(dtype=object).tolist()
+            rows = self._native.to_numpy(dtype=object).tolist()
         else:
             rows = self._frame.rows()
         return rows  # type: ignore[no-any-return]

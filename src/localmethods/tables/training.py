@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite
+from localmethods.arrays import BoolArray, FloatArray, frozen, is_finite, strided
 from localmethods.engine.moments import Moments, find_moments
 from localmethods.engine.threads import serial_blas
 from localmethods.tables.schema import Schema
@@ -106,7 +106,7 @@ class TrainingTable:
     def _measured(self, has_spread: bool) -> Moments:
         known, mean, sd = np.zeros((3, self.cells.shape[1]))
         result = Moments(known, known + np.inf, known - np.inf, mean, sd, known == 0)
-        find_moments(self.cells, frozen(self.counts), has_spread, result)
+        find_moments(self.cells, *strided(self.counts), has_spread, result)
         return without_noise(result)
 
     def scaling(self, scale: str | None) -> Scaling:
