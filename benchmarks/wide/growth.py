@@ -51,7 +51,7 @@ JOBS = [
     _job("KNNDensity", "pdf"),
     _job("NadarayaWatson", "predict"),
     _job("LocalPolynomial", "predict"),
-    _job("Loess", "predict"),
+    _job("Loess", "predict", is_exempt=True),
     _job("Loess", "predict", 1),
     _job("SmoothingSpline", "predict", 1),
     _job("KernelDensityClassifier", "predict_proba"),

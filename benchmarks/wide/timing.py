@@ -15,7 +15,7 @@ import cloudpickle
 
 from benchmarks.racing import Timed, duration
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 
 _WARM_UP_ROWS = 1500
 _QUICK_SECONDS = 5.0

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from localmethods.storage.models import load, save
     from localmethods.sums.kernels import Kernel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BayesianKNNClassifier",

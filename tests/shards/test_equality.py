@@ -272,7 +272,7 @@ def test_bayes_scores_leave_sampled_rows_out_from_among_all(model, columns):
         lm.LocalPolynomial(1.0),
         lm.KernelDensityClassifier(1.0),
     ],
-    ids=repr,
+    ids=["plain", "tilted", "folded", "own kernel", "smoother", "classifier"],
 )
 def test_a_shard_out_of_reach_is_not_summed(model, monkeypatch):
     x = np.column_stack([np.arange(0, 1000, 0.5), np.random.default_rng(0).random(2000)])
@@ -425,3 +425,9 @@ def test_shards_that_know_only_some_ordered_levels_agree_on_their_order():
     np.testing.assert_equal(
         parts.query(frame, 6), lm.NeighborIndex(frame.astype(ordered)).query(frame, 6)
     )
+
+
+def test_a_value_too_rare_for_the_pilot_still_shows_the_rounding():
+    x = (np.arange(20_000) >= 19_998) * 1.0
+    parts, whole = (lm.KernelDensity().fit(each) for each in (da.from_array(x, 7000), x))
+    assert parts.bandwidth_ == pytest.approx(whole.bandwidth_, rel=0.02)

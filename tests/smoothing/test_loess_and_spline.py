@@ -136,3 +136,15 @@ def test_many_queries_in_two_columns_are_interpolated_within_the_promise(robust,
     monkeypatch.setattr(LoessCurve, "at", lambda *given: asked.append(len(given[1])) or at(*given))
     assert abs(model.predict(queries) - exact).max() < 1e-4 * y.std()
     assert sum(asked) < len(queries) / 2
+
+
+@pytest.mark.parametrize("jitter", [0, 1e-6])
+def test_many_queries_along_a_curve_keep_the_promise(jitter):
+    random, along = np.random.default_rng(0), np.linspace(-2, 2, 10_000)
+    x = random.standard_t(3, (3000, 2))
+    y = np.exp(np.sin(2 * x[:, 0]) * np.tanh(x[:, 1]) + random.normal(size=len(x)))
+    model = lm.Loess(0.4).fit(x, y)
+    for curve in along, np.sin(along):
+        queries = np.column_stack([along, curve + jitter * random.normal(size=len(along))])
+        exact = np.concatenate([model.predict(part) for part in np.split(queries, 2)])
+        assert abs(model.predict(queries) - exact).max() < 1e-4 * y.std()

@@ -78,6 +78,8 @@ class ShardedObservations(Observations):
         counts = np.where(
             places[known] == values, pilot.counts[known], np.minimum(rows / self.growth, 1.0)
         )
+        if len(values) < len(self.cells) / 10:
+            counts = rows  # So few values are ties, and not the work of moving them.
         return Distinct(values[:, None], counts, weights / counts, squares / counts)
 
 

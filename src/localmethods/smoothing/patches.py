@@ -24,6 +24,7 @@ _WIDEST = 0.5
 _ORDER = 0.25
 """A patch narrows as this power of its error."""
 _MOST_LEVERAGE = 2.0
+_SINGULAR = 1e-7
 _ROWS_AT_ONCE = 2**14
 
 
@@ -66,9 +67,11 @@ def _patch(
     """
     result = np.full((len(places), fits.shape[1]), np.nan)
     left, sizes, right = np.linalg.svd(_terms(places[known]).T, full_matrices=False)
+    # Queries along a curve settle only some terms. Any that needs the others has a huge leverage.
+    left *= sizes > _SINGULAR * sizes[0]
     along, leverage = left.T @ fits, np.square(left).sum(axis=1, keepdims=True)
     miss = float((abs(fits - left @ along) / np.maximum(1 - leverage, 0.2)).max()) / error
-    right /= np.maximum(sizes, 1e-7 * sizes[0])[:, None]
+    right /= np.maximum(sizes, _SINGULAR * sizes[0])[:, None]
     for start in range(0, len(places) if miss <= 1 else 0, _ROWS_AT_ONCE):
         shares = right @ _terms(places[start : start + _ROWS_AT_ONCE])
         is_held = np.einsum("tp,tp->p", shares, shares)[:, None] <= _MOST_LEVERAGE

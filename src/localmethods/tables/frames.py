@@ -184,11 +184,11 @@ class Table:
                 "Sparse data is supported only by nearest-neighbour models that are fitted on it. "
                 f"Pass {role}.toarray()."
             )
-        if type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None):
-            # Wrapping the frame would take a third of the time for a query of one row.
-            if len(set(names := data.columns.tolist())) == len(names):
-                self.names, self.library, self._native = names, nw.Implementation.PANDAS, data
-                return None
+        # Wrapping a pandas frame would take a third of the time for a query of one row.
+        is_pandas = type(data) is getattr(sys.modules.get("pandas"), "DataFrame", None)
+        if is_pandas and len(set(names := data.columns.tolist())) == len(names):
+            self.names, self.library, self._native = names, nw.Implementation.PANDAS, data
+            return None
         frame = nw.from_native(data, allow_series=True, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             frame = frame.collect()
