@@ -14,8 +14,8 @@ from localmethods.engine.threads import run_chunks, thread_count
 
 _ROUNDS = 10**7
 _CHAINS = 6
-_EXP_STEPS = 21
-"""The arithmetic instructions of a Gaussian term beyond its gaps: the exponential, and the sum."""
+_EXP_STEPS = 15
+"""The multiplications of a Gaussian term beyond each column's two: the exponential and the sum."""
 
 
 @compiled
@@ -72,14 +72,14 @@ def run() -> bool:
     rates = [
         (
             "Scan; 100,000 × 64 noise",
-            "float32 steps",
+            "float32 multiplications",
             pairs * 65 / _seconds(lambda: index.query(Q, 10)),
             _peak_steps(np.float32, SINGLE_WIDTH),
         ),
         (
             "Direct Gaussian sum; 8 columns",
-            "float64 steps",
-            1000 * len(queries) * (3 * 8 + _EXP_STEPS) / _seconds(lambda: direct.pdf(queries)),
+            "float64 multiplications",
+            1000 * len(queries) * (2 * 8 + _EXP_STEPS) / _seconds(lambda: direct.pdf(queries)),
             _peak_steps(np.float64, WIDTH),
         ),
         (

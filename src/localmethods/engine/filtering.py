@@ -174,14 +174,20 @@ def _scan_span(
 
 
 @compiled
-def scan(sketches: Sketches, metric: Any, rule: Any, probes: Probes, visits: IntArray) -> int:
+def scan(
+    sketches: Sketches, metric: Any, rule: Any, probes: Probes, own: IntArray, tiles: IntArray
+) -> int:
     """Offer the rule every row within its reach, and return how many rows were measured.
 
-    ``visits`` lists pairs of a tile and a group, and must hold each pair once.
+    Each group meets its ``own`` tile first, which brings its reach in. Then all meet ``tiles``.
     """
     measured = 0
-    for visit in range(len(visits)):
-        first, group = visits[visit, 0] * TILE * PANEL, visits[visit, 1]
+    for visit in range((len(tiles) + 1) * len(own)):
+        turn, group = visit // len(own), visit % len(own)
+        tile = tiles[turn - 1] if turn else own[group]
+        if turn and tile == own[group]:
+            continue
+        first = tile * TILE * PANEL
         for member in range(GROUP):
             probes.members[member] = group * GROUP + member
         size = min(GROUP, len(probes.meeting.queries) - group * GROUP)

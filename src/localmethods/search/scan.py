@@ -95,7 +95,9 @@ class Scan(Index):
         with serial_blas():
             probes = self._probes(queries, *self.projection.project(queries), is_in_order)
         homes = self.homes(metric, queries[::GROUP])
-        return scan(self._sketches, metric, rule, probes, self._visits(homes))
+        own = np.maximum(np.searchsorted(self._tile_homes, homes, side="right") - 1, 0)
+        tiles = np.argsort(abs(np.arange(len(self._tile_homes)) - own[len(own) // 2]))
+        return scan(self._sketches, metric, rule, probes, own, tiles)
 
     def _probes(
         self,
@@ -109,11 +111,3 @@ class Scan(Index):
         members, hits = np.empty((2, GROUP), np.int64)
         meeting = Meeting(self._points, queries, is_in_order, np.empty(WIDTH))
         return Probes(groups, meeting, members, np.empty(GROUP, np.float32), hits)
-
-    def _visits(self, homes: IntArray) -> IntArray:
-        """Send each group to its own tile first, which brings its reach in, then all together."""
-        own = np.maximum(np.searchsorted(self._tile_homes, homes, side="right") - 1, 0)
-        tiles = np.argsort(abs(np.arange(len(self._tile_homes)) - own[len(own) // 2]))
-        turns, groups = np.nonzero(tiles[:, None] != own)
-        first = np.column_stack([own, np.arange(len(own))])
-        return np.concatenate([first, np.column_stack([tiles[turns], groups])])
