@@ -70,14 +70,13 @@ def _search(way: str, path: Path, n_rows: int, queries: Any) -> list[Any]:
         wait(X := X.persist())
         lm.NeighborIndex(X[:200_000].rechunk(50_000)).query(queries[:500], _K)
     X = np.array(X) if way == "memory" else X
-    first = _watched(lambda: lm.NeighborIndex(X))[0]
     building, peak, index = _watched(lambda: lm.NeighborIndex(X))
     one = min(_watched(lambda: index.query(queries[:1], _K))[0] for _ in range(3))
     runs = [_watched(lambda: index.query(queries, _K)[0]) for _ in range(2)]
     searching, later, distances = min(runs, key=lambda run: run[0])
     if way == "workers":
         client.shutdown()
-    return [min(first, building), one, searching, max(peak, later), distances]
+    return [building, one, searching, max(peak, later), distances]
 
 
 def run(n_rows: int = 6_000_000, n_queries: int = 10_000) -> bool:

@@ -431,3 +431,15 @@ def test_a_value_too_rare_for_the_pilot_still_shows_the_rounding():
     x = (np.arange(20_000) >= 19_998) * 1.0
     parts, whole = (lm.KernelDensity().fit(each) for each in (da.from_array(x, 7000), x))
     assert parts.bandwidth_ == pytest.approx(whole.bandwidth_, rel=0.02)
+
+
+def test_a_reach_that_was_guessed_too_short_is_searched_again():
+    random = np.random.default_rng(0)
+    # Every shard spans the same box, but only one has rows near its middle.
+    points = np.vstack([random.normal(size=(300, 3)) / 50, random.uniform(-1, 1, (2100, 3))])
+    points[0], points[1] = -1, 1
+    queries = np.vstack([points[2:20], random.uniform(-1, 1, (40, 3))])
+    np.testing.assert_equal(
+        lm.NeighborIndex(da.from_array(points, 300)).query(queries, 200),
+        lm.NeighborIndex(points).query(queries, 200),
+    )

@@ -16,9 +16,10 @@ from localmethods.search.projection import LEADING, Projection
 
 _STAGES = (LEADING, 48, 96)
 _BLOCK_CELLS = 2**17
-_WORKER_CELLS = 15_000
-"""On a Dask worker, any array over 128 KiB is fetched from the system anew, page by page."""
-_MOST_GUIDE_ROWS = 2**17
+_WORKER_CELLS = 6000
+"""A Dask worker hands back all but 128 KiB of freed memory, and fetches it again by the page."""
+_GUIDE_ROWS = 2**15, 2**17
+"""A quarter of the rows up to the first, then a sixteenth up to the second."""
 
 
 class Scan(Index):
@@ -67,9 +68,8 @@ class Scan(Index):
 
         Whole panels then pass or fail together, and a query can meet its nearest rows first.
         """
-        sample = self.projection.leading(
-            thinned(points, min(len(points) // 4 + 1, _MOST_GUIDE_ROWS))
-        )
+        size = min(len(points) // 4 + 1, int(np.clip(len(points) // 16, *_GUIDE_ROWS)))
+        sample = self.projection.leading(thinned(points, size))
         self._guide_metric = Metric(Numbers(np.ones(sample.shape[1])), Squares())
         self._guide = KDTree(sample, self._guide_metric, threads)
         homes: IntArray = np.empty(len(points), np.int32)

@@ -31,6 +31,8 @@ _ENTRIES = 2**21
 """About the most neighbours, or pairs of a query and a shard, that the client holds at a time."""
 _SWEPT_QUERIES = 32
 _WIDENING = 2
+_CHANCE = 4.0
+"""In standard deviations of a count."""
 
 Lists = tuple[IntArray, IntArray, FloatArray]
 """For each neighbour, its query, its row and its distance."""
@@ -149,15 +151,36 @@ class ShardedSearcher:
         refuse_overflow(distances)
         return distances, rows
 
-    def _merged(self, queries: FloatArray, k: int, is_in_order: bool) -> rules.Nearest:
+    def _merged(
+        self, queries: FloatArray, k: int, is_in_order: bool, may_guess: bool = True
+    ) -> rules.Nearest:
+        """Search in rounds. A query whose guessed reach proves too short is searched again."""
+        may_guess &= self.shards.is_kept
         best, gaps = rules.nearest(len(queries), k), self._gaps(queries)
+        seen, trusted, sizes = (
+            np.zeros(len(queries)),
+            np.full(len(queries), np.inf),
+            np.diff(self.table.starts),
+        )
         for is_due in self._rounds(gaps, k):
             reach = best.distances[:, k - 1].copy()
+            if may_guess:
+                # Where every shard is near, those seen so far hold about their share of the k.
+                due = k * seen / self.n_rows
+                places = np.minimum(due + _CHANCE * np.sqrt(due) + _CHANCE, k - 1).astype(np.intp)
+                guess = best.distances[np.arange(len(queries)), places]
+                is_guessed = (guess < reach) & (gaps.max(axis=1) <= guess / 4)
+                reach[is_guessed] = guess[is_guessed]
+                trusted = np.where(is_guessed, np.minimum(guess, trusted), trusted)
+                seen += np.broadcast_to(is_due, gaps.shape) @ sizes
             asked = by_shard(is_due & (gaps <= reach[:, None]))
             each = {at: (queries[some], reach[some]) for at, some in asked.items()}
             found = self.shards.ask(_Shard.nearest, k, is_in_order, each=each)
             for (at, some), (owners, rows, distances) in zip(asked.items(), found, strict=True):
                 rules.offer_each(best, some[owners], rows + self.table.starts[at], distances)
+        if len(wrong := np.flatnonzero(best.distances[:, k - 1] > trusted)):
+            again = self._merged(queries[wrong], k, is_in_order, may_guess=False)
+            best.distances[wrong], best.rows[wrong] = again.distances, again.rows
         return best
 
     def _rounds(self, gaps: FloatArray, k: int) -> Iterator[Any]:

@@ -63,9 +63,9 @@ def column_ranges(cells: FloatArray, threads: int = 1) -> tuple[FloatArray, Floa
         if 1 < n_columns <= 64 and len(block) > 256:
             # NumPy is quick only along long rows.
             wide = block[: len(block) & -256].reshape(-1, 256 * n_columns)
-            ends.extend([wide.min(axis=0), wide.max(axis=0), block[-256:].ravel()])
-        else:
-            ends.extend([block.min(axis=0), block.max(axis=0)])
+            block = np.vstack([wide.min(axis=0), wide.max(axis=0), block[-256:].ravel()])
+            block = np.asfortranarray(block.reshape(-1, n_columns))
+        ends.extend([block.min(axis=0), block.max(axis=0)])
 
     size = max(1, _BLOCK // n_columns)
     run_chunks(scan, n_rows, threads if cells.size > 8 * _BLOCK else 1, size, size)
