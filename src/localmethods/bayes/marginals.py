@@ -142,9 +142,13 @@ class Normals(Tallied):
     def tally(self, classes: list[Known]) -> FloatArray:
         rows = []
         for center, (values, counts, weights, masses) in zip(self._centers, classes, strict=True):
-            gaps = (values - center) / self._unit
-            rows.append([np.einsum("i,i", masses, each) for each in (weights, gaps, gaps * gaps)])
-            rows[-1] += [masses.sum(), counts.sum()]
+            gaps = values - center
+            gaps /= self._unit
+            first = total_of(gaps, masses)
+            second = total_of(np.square(gaps, out=gaps), masses)
+            rows.append(
+                [total_of(masses, weights), first, second, total_of(masses), total_of(counts)]
+            )
         return np.array(rows)
 
     def _adopt(self, tally: FloatArray) -> None:

@@ -124,9 +124,8 @@ class NaiveBayes(BayesClassifier):
         smooth: dict[int, list[Known]] = {}
         saved = state.parts("marginals", len(blocks[0])) if state else []
         for at in np.flatnonzero(table.moments.high > table.moments.low).tolist():
-            classes = _known(
-                [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
-            )
+            classes = [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
+            classes = _known(classes) if table.moments.known[at] < table.total else classes
             column = table.schema.columns[at]
             if isinstance(column, Category) or not table.schema.is_scalable[at]:
                 n_levels = (

@@ -89,8 +89,4 @@ def locality(finder: Finder, k: int, threads: int) -> Locality:
         if spans
         else math.nan
     )
-    return Locality(
-        k,
-        float(np.median(widths) / usual) if usual else 0.0,
-        edge,
-    )
+    return Locality(k, float(np.median(widths) / usual) if usual else 0.0, edge)

@@ -51,14 +51,13 @@ def describe_learned(learned: Learned, size_name: str) -> dict[str, Any]:
         "chosen": {size_name: choice.size} | choice.setting,
         "loo_curve": {"sizes": list(choice.curve), "losses": list(choice.curve.values())},
         "has_copies": learned.has_copies,
-        "whole_table": whole
-        and describe_summary(whole.columns)
-        | {
-            "classes": [
-                {"shares": each.shares, "tie_order": each.tie_order} for each in whole.targets
-            ]
-        },
+        "whole_table": whole and _describe_whole(whole),
     }
+
+
+def _describe_whole(whole: Whole) -> dict[str, Any]:
+    classes = [{"shares": each.shares, "tie_order": each.tie_order} for each in whole.targets]
+    return describe_summary(whole.columns) | {"classes": classes}
 
 
 def read_learned(

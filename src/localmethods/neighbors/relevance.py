@@ -41,10 +41,8 @@ def _explained(groups: IntArray, target: AnyArray, weights: FloatArray) -> float
     sizes = sum_by(groups, weights)
     if target.dtype.kind == "f":
         centered = target - weights @ target
-        between, total = (
-            (sum_by(groups, weights * centered) ** 2 / sizes).sum(),
-            weights @ centered**2,
-        )
+        between = (sum_by(groups, weights * centered) ** 2 / sizes).sum()
+        total = weights @ centered**2
     else:
         pairs, positions = np.unique(groups.astype(np.int64) << 32 | target, return_inverse=True)
         overall = (sum_by(target, weights) ** 2).sum()

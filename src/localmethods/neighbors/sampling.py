@@ -31,10 +31,8 @@ def run_chains(posterior: Posterior, n_draws: int, seed: int) -> Chains:
     u, stride = centers[places], np.median(sds[posterior.places])
     logs, widest = posterior.log_density(places, u), np.log(np.ptp(posterior.places) + 2)
     n_steps = -(-n_draws // CHAINS)
-    chains, accepted = (
-        Chains(np.empty((n_steps, CHAINS), np.intp), np.empty((n_steps, CHAINS)), 0),
-        0,
-    )
+    chains = Chains(np.empty((n_steps, CHAINS), np.intp), np.empty((n_steps, CHAINS)), 0)
+    accepted = 0
     for step in range(-_WARM_UP, n_steps):
         sizes = np.exp(random.uniform(-0.5, widest, CHAINS)).astype(np.intp)
         tried = places + sizes * random.choice([-1, 1], CHAINS)

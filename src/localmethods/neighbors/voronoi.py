@@ -42,9 +42,8 @@ def bordering(points: FloatArray, codes: IntArray) -> BoolArray:
         corners, codes = mesh.simplices, codes.copy()
         # Points on one sphere all meet at its centre, however Qhull has cut their face up.
         equations = np.ascontiguousarray(mesh.equations)
-        faces = np.unique(equations.view(f"V{equations.strides[0]}"), return_inverse=True)[
-            1
-        ].ravel()
+        keys = equations.view(f"V{equations.strides[0]}").ravel()
+        faces = np.unique(keys, return_inverse=True)[1]
         # Qhull leaves out a point that it cannot tell from another.
         is_kept[mesh.coplanar[:, 0]], codes[mesh.coplanar[:, 2]] = True, -1
     low, high = np.full((2, faces.max() + 1), [[codes.max()], [-1]])

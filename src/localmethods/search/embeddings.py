@@ -127,14 +127,10 @@ class Haversine(Embedding):
     def embed(self, cells: FloatArray) -> FloatArray:
         latitude, longitude = self._filled(cells).T * self._to_radians
         if (np.abs(latitude) > np.pi / 2 * (1 + 1e-6)).any():
+            hint = ", in radians unless metric_params={'degrees': True}" * (self._to_radians == 1)
             raise ValueError(
                 f"Column {self._latitude!r} goes beyond the poles. metric='haversine' takes "
-                "latitude then longitude"
-                + (
-                    ", in radians unless metric_params={'degrees': True}."
-                    if self._to_radians == 1
-                    else "."
-                )
+                f"latitude then longitude{hint}."
             )
         ring = np.cos(latitude)
         return np.column_stack(

@@ -221,9 +221,9 @@ class Curve(ABC):
         trace = np.nansum(sites.masses * self.at(sites.points).leverage)
         return float(trace * self.sites.growth * len(self.sites) / len(sites))
 
-    def risk(self, criterion: str = "loo", sample: Sites | None = None) -> float:
+    def risk(self, criterion: str = "loo") -> float:
         """Return the mean squared error of leaving each row out, or its generalised form."""
-        sites = sample or self.sites
+        sites = self.sites
         if criterion == "loo":
             return float(self.left_out_squares(sites).sum() / sites.masses.sum())
         squares, leverage = self._squares(sites)

@@ -34,6 +34,12 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(first), "__dask_graph__")
 
 
+def is_sparse(data: Any) -> bool:
+    """Return whether this is a SciPy sparse matrix, without importing SciPy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(data))
+
+
 def is_missing(value: object) -> bool:
     """Return whether a Python object stands for a gap."""
     try:
@@ -178,8 +184,7 @@ class Table:
         self.n_rows, self.n_columns = shape
 
     def _read_frame(self, data: Any, role: str) -> Any:
-        sparse = sys.modules.get("scipy.sparse")
-        if sparse is not None and sparse.issparse(data):
+        if is_sparse(data):
             raise TypeError(
                 "Sparse data is supported only by nearest-neighbour models that are fitted on it. "
                 f"Pass {role}.toarray()."

@@ -6,7 +6,6 @@ sorts, samples and batches cells then serves them too, and only the distance loo
 
 import copy
 import itertools
-import sys
 import weakref
 from numbers import Number
 from typing import Any
@@ -15,18 +14,12 @@ import numpy as np
 
 from localmethods.arrays import AnyArray, FloatArray, IntArray
 from localmethods.tables.columns import Column
-from localmethods.tables.frames import Table, is_missing
+from localmethods.tables.frames import Table, is_missing, is_sparse
 from localmethods.tables.schema import Schema, learn_schema, refuse_empty
 from localmethods.tables.sites import mix
 
 _ROOM = 2**31
 _tickets = itertools.count()
-
-
-def is_sparse(data: Any) -> bool:
-    """Return whether this is a SciPy sparse matrix, without importing SciPy."""
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(data))
 
 
 class Items(Table):

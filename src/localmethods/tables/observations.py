@@ -43,6 +43,8 @@ def times(values: FloatArray, factors: FloatArray | float) -> FloatArray:
 
 def total_of(values: FloatArray, factors: FloatArray | None = None) -> float:
     """Return the sum of values, or of their products with factors; at once if broadcast."""
+    if not len(values):
+        return 0.0
     if factors is not None and factors.strides[0]:
         return float(np.einsum("i,i", values, factors))
     total = float(values.sum() if values.strides[0] else values[0] * len(values))
