@@ -80,19 +80,27 @@ def ordering(values: AnyArray) -> tuple[IntArray, AnyArray]:
     if len(values) < 2048 or values.dtype.kind != "f":
         order = np.argsort(values).astype(np.int32)
         return order, values.take(order)
-    mask = 2 ** len(values).bit_length() - 1
+    n_bits = len(values).bit_length()
+    mask = 2**n_bits - 1
     packed = np.add(values, 0.0, dtype=np.float64).view(np.int64)
     for block in np.split(packed, range(2**16, len(packed), 2**16)):
         block ^= (block >> 63) & (2**63 - 1)  # Negative floats count downward.
     packed &= ~mask
     packed |= np.arange(len(values), dtype=np.int32)
     packed.sort()
-    order = np.bitwise_and(packed, mask, out=packed).astype(np.int32)
+    order = packed.astype(np.int32)
+    order &= mask
+    packed >>= n_bits
+    is_close = np.zeros(len(values), bool)
+    np.equal(packed[1:], packed[:-1], out=is_close[1:])
+    packed[:] = order
     ascending = values.take(packed)
     del packed
     if (ascending[1:] < ascending[:-1]).any():
-        moves = np.argsort(ascending, kind="stable")
-        return order.take(moves), ascending.take(moves)
+        # Only numbers that share their leading bits can be out of order.
+        some = np.flatnonzero(is_close | np.roll(is_close, -1))
+        moves = some.take(np.argsort(ascending.take(some), kind="stable"))
+        order[some], ascending[some] = order.take(moves), ascending.take(moves)
     return order, ascending
 
 

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermeval
+from scipy.special import eval_hermitenorm
 
 from localmethods.arrays import FloatArray, frozen, strided
 from localmethods.engine.binning import SPLINE_VARIANCE
@@ -95,13 +95,13 @@ class Lags:
         width = math.sqrt(width**2 - 2 * SPLINE_VARIANCE * self._step**2)
         count = int(_REACH * width / self._step)
         gaps = self._distances[:count] / width
-        heights = hermeval(gaps, [0] * order + [1]) * np.exp(-0.5 * gaps * gaps)
+        heights = eval_hermitenorm(order, gaps) * np.exp(-0.5 * gaps * gaps)
         return float(self._weights[:count] @ heights) * _normal_peak(order, width)
 
     @staticmethod
     def at_zero(order: int, width: float) -> float:
         """Return what a row paired with itself gives."""
-        return float(hermeval(0.0, [0] * order + [1])) * _normal_peak(order, width)
+        return float(eval_hermitenorm(order, 0.0)) * _normal_peak(order, width)
 
 
 def _normal_peak(order: int, width: float) -> float:
