@@ -75,6 +75,7 @@ class NaiveBayes(BayesClassifier):
     alpha: float
     kernel: KernelLike
     _kernel: Kernel
+    _marginals: dict[int, Marginal]
 
     def __init__(
         self,
@@ -118,35 +119,39 @@ class NaiveBayes(BayesClassifier):
         extras = [
             [part_of(a, each) for a in (rows.counts, rows.weights, rows.masses)] for each in members
         ]
-        self._marginals: dict[int, Marginal] = {}
+        saved = state.parts("marginals", len(blocks[0])) if state else []
+        columns = np.flatnonzero(table.moments.high > table.moments.low).tolist()
+        known, tallied = dict[int, list[Known]](), dict[int, Marginal | None]()
+
+        def work(some: slice) -> None:
+            for at in columns[some]:
+                own = [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
+                known[at] = _known(own) if table.moments.known[at] < table.total else own
+                tallied[at] = self._tallied(at, known[at], saved[at] if saved else None)
+
+        run_chunks(work, len(columns), self._threads if cells.size > 2**18 else 1, largest=1)
+        self._marginals = {at: each for at in columns if (each := tallied[at])}
         self._answering, self._held = self._marginals, list[Shards]()
         self.bandwidth_ = np.full((len(members), len(blocks[0])), np.nan)
-        smooth: dict[int, list[Known]] = {}
-        saved = state.parts("marginals", len(blocks[0])) if state else []
-        for at in np.flatnonzero(table.moments.high > table.moments.low).tolist():
-            classes = [Known(block[at], *each) for block, each in zip(blocks, extras, strict=True)]
-            classes = _known(classes) if table.moments.known[at] < table.total else classes
-            column = table.schema.columns[at]
-            if isinstance(column, Category) or not table.schema.is_scalable[at]:
-                n_levels = (
-                    int(max(column.codes.values())) + 1 if isinstance(column, Category) else 2
-                )
-                self._marginals[at] = Frequencies(classes, n_levels, self.alpha)
-            elif self.marginal == "gaussian":
-                self._marginals[at] = Normals(classes, float(table.moments.sd[at]))
-            elif self.marginal == "histogram":
-                edges = (
-                    saved[at].floats("edges", None)
-                    if saved
-                    else _edges(Known.pooled(classes), len(classes))
-                )
-                self._marginals[at] = Frequencies(classes, len(edges) - 1, self.alpha, edges)
-            else:
-                smooth[at] = classes
+        smooth = {at: known[at] for at in columns if not tallied[at]}
         kept = {at: saved[at].floats("bandwidth", len(members), low=0.0) for at in smooth if saved}
         for at, widths in (kept or self._widths(smooth)).items():
             self._marginals[at] = Kernels(smooth[at], self._kernel, widths, 1)
         self._rescale(1.0)
+
+    def _tallied(self, at: int, classes: list[Known], saved: Record | None) -> Marginal | None:
+        """Return a column's marginal, unless it is of kernels, whose widths are chosen together."""
+        table = self._rows.table
+        if isinstance(column := table.schema.columns[at], Category):
+            return Frequencies(classes, int(max(column.codes.values())) + 1, self.alpha)
+        if not table.schema.is_scalable[at]:
+            return Frequencies(classes, 2, self.alpha)
+        if self.marginal == "gaussian":
+            return Normals(classes, float(table.moments.sd[at]))
+        if self.marginal == "histogram":
+            edges = saved.floats("edges", None) if saved else _edges(classes)
+            return Frequencies(classes, len(edges) - 1, self.alpha, edges)
+        return None
 
     def _rescale(self, factor: float) -> None:
         for at, old in self._marginals.items():
@@ -293,11 +298,12 @@ def _known(classes: list[Known]) -> list[Known]:
     return [each if len(each.values) else Known.pooled(classes) for each in classes]
 
 
-def _edges(known: Known, n_classes: int) -> FloatArray:
+def _edges(classes: list[Known]) -> FloatArray:
     """Return bins for all classes, as wide as suits the rows that one of them has."""
+    known = Known.pooled(classes)
     line = Line(merged(known.values[:, None], known.counts, known.weights))
     edges = np.unique(
         edges_by_rule(line, "auto", line.values[0], line.values[-1], (False, False), 1)
     )
-    stride = round(n_classes ** (1 / 3)) if len(edges) > 10 else 1
+    stride = round(len(classes) ** (1 / 3)) if len(edges) > 10 else 1
     return np.append(edges[:-1:stride], edges[-1])

@@ -52,7 +52,13 @@ def coded(values: Values) -> Coded:
     """Return any column as codes into its distinct values."""
     if isinstance(values, Coded):
         return values
-    distinct, codes = np.unique(values, return_inverse=True)
+    if values.dtype.kind in "biu" and len(values) and 0 <= values.min() <= values.max() < 2**16:
+        whole = values.astype(np.intp)  # Counting these is several times faster than sorting.
+        is_seen = np.bincount(whole) > 0
+        distinct = np.flatnonzero(is_seen).astype(values.dtype)
+        codes = (np.cumsum(is_seen) - 1).take(whole)
+    else:
+        distinct, codes = np.unique(values, return_inverse=True)
     return Coded(codes, list(distinct) if values.dtype.kind in "mM" else distinct.tolist())
 
 
