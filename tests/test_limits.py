@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import localmethods as lm
+from localmethods.arrays import thinned
 from localmethods.neighbors.voronoi import MOST_SITES
 
 RANDOM = np.random.default_rng(0)
@@ -23,6 +24,15 @@ REQUESTS = {
     "kneighbors": (
         lambda: lm.KNNRegressor(3).fit(X, X[:, 0]).kneighbors(X, len(X)),
         "limit is 4,294,967,296",
+    ),
+    "query_radius": (lambda: lm.NeighborIndex(X).query_radius(X, 99), "limit is 4,294,967,296"),
+    "explain a radius": (
+        lambda: lm.RadiusRegressor(99.0).fit(X[:8000], X[:8000, 0]).explain(X),
+        "about 8,000 rows for each of 70,000 queries; the limit is 477,218,588",
+    ),
+    "explain a smoother": (
+        lambda: lm.NadarayaWatson(9.0).fit(X[:8000], X[:8000, 0]).explain(X[:5000]),
+        "limit is 33,554,432",
     ),
     "k": (lambda: lm.KNNRegressor(HUGE).fit(FEW, FEW[:, 0]), "more than the number of training"),
     "grid": (lambda: lm.KernelDensity(1.0).fit(FEW).grid(2**13 + 1), "limit is 67,108,864"),
@@ -48,6 +58,14 @@ def test_a_request_past_a_limit_is_refused_early(name):
         assert tracemalloc.get_traced_memory()[1] < 2**26
     finally:
         tracemalloc.stop()
+
+
+def test_a_few_long_lists_in_the_sample_are_no_reason_to_refuse():
+    radii = np.zeros(len(X))
+    radii[thinned(np.arange(len(X)), 16)[:7]] = 99
+    wide = np.tile(X, (4, 1))
+    found = lm.NeighborIndex(wide).query_radius(X, radii)[1]
+    assert list(map(len, found)) == np.where(radii > 0, len(wide), 4).tolist()
 
 
 @pytest.mark.parametrize("n_columns", [5, 6, 7, 8])

@@ -19,12 +19,15 @@ from localmethods.neighbors.listing import nearest_rows
 from localmethods.neighbors.sharding import Sharding
 from localmethods.neighbors.tuning import affordable_rows, choose
 from localmethods.search.index import check_k
+from localmethods.search.sizes import MOST_RESULTS, check_list_lengths
 from localmethods.shards.lazy import takes_shards
 from localmethods.tables.rows import Sample
 from localmethods.tables.schema import warn
 
 Value = TypeVar("Value")
 
+_ACCOUNT_COLUMNS = 5
+"""Beside two for each of the table's: the query, the row, its distance, vote and target."""
 _CALIBRATION_ROWS = 10_000
 _RARE_GAPS = 0.05
 
@@ -173,7 +176,16 @@ class LocalEstimator(Sharding):
         table = schema.table(X)
         cells = self._encode(table)
         asked = cells if len(cells) else self._rows.table.cells[:1]
-        (lists,) = self._collect(asked, lambda hoods: (accounts(hoods, self._describer(hoods)),))
+
+        def answer(hoods: Neighborhoods) -> tuple[AnyArray]:
+            return (accounts(hoods, self._describer(hoods)),)
+
+        def sampled(some: IntArray) -> AnyArray:
+            return self._finder.collect(asked[some], self._window, answer, self._threads)[0][:, 0]
+
+        most_lines = MOST_RESULTS // (_ACCOUNT_COLUMNS + 2 * cells.shape[1])
+        check_list_lengths(sampled, len(asked), len(self._rows), most_lines)
+        (lists,) = self._collect(asked, answer)
         library = table.library or schema.library
         return as_frame(
             lists[: len(cells)], lists[0][:0], self._rows, self._finder.distance, asked, library

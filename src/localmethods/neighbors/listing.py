@@ -4,7 +4,8 @@ import numpy as np
 
 from localmethods.arrays import FloatArray, IntArray
 from localmethods.neighbors.finding import Finder
-from localmethods.search.index import check_k, check_result_size
+from localmethods.search.index import check_k
+from localmethods.search.sizes import check_result_size
 
 
 def nearest_rows(

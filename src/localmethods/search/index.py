@@ -13,6 +13,7 @@ from localmethods.search.distances import Distance
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
 from localmethods.search.plans import Plan, build_searcher
 from localmethods.search.sharded import UNSHARDED_METRICS, ShardedSearcher
+from localmethods.search.sizes import MOST_RESULTS, check_list_lengths, check_result_size
 from localmethods.shards.lazy import takes_shards
 from localmethods.shards.reading import Purpose, read_shards
 from localmethods.shards.sources import Raw, is_mapped, is_sharded
@@ -22,9 +23,6 @@ from localmethods.tables.ranking import Ranking
 from localmethods.tables.schema import Schema
 from localmethods.tables.stored import describe_cells, read_cells
 from localmethods.tables.training import TrainingTable
-
-MOST_RESULTS = 2**32
-"""The most distances that one call returns: 32 GiB of them."""
 
 
 class NeighborIndex:
@@ -194,6 +192,15 @@ class NeighborIndex:
         ):
             raise ValueError(f"r must be a radius of 0 or more, or one for each query; got {r!r}.")
         radii = np.broadcast_to(radii.astype(np.float64), len(queries))
+        check_list_lengths(
+            lambda some: self._within(queries[some], radii[some])[1],
+            len(queries),
+            len(self),
+            MOST_RESULTS,
+        )
+        return self._within(queries, radii)
+
+    def _within(self, queries: FloatArray, radii: FloatArray) -> tuple[AnyArray, AnyArray]:
         distances, rows = np.empty(len(queries), object), np.empty(len(queries), object)
 
         def answer(positions: IntArray, batch: FloatArray) -> None:
@@ -228,13 +235,4 @@ def check_k(k: Any, n_rows: float, name: str) -> None:
         raise ValueError(
             f"{name}={k} is more than the number of training rows (n_samples = {n_rows:.0f}). "
             f"Ask for {n_rows:.0f} or fewer."
-        )
-
-
-def check_result_size(n_rows: int, n_columns: int) -> None:
-    """Raise at once if a result could not be held."""
-    if n_rows * int(n_columns) > MOST_RESULTS:
-        raise ValueError(
-            f"The result would hold {n_rows:,} × {n_columns:,} values; the limit is "
-            f"{MOST_RESULTS:,}. Pass the queries in parts."
         )

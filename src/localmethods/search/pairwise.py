@@ -10,9 +10,9 @@ from localmethods.engine.blocks import measure_all
 from localmethods.engine.lanes import WIDTH, aligned
 from localmethods.engine.threads import run_chunks, thread_count
 from localmethods.search.distances import Distance
-from localmethods.search.index import check_result_size
 from localmethods.search.naming import MetricLike, check_metric, fit_distance
 from localmethods.search.searcher import Searcher
+from localmethods.search.sizes import check_result_size
 from localmethods.search.supplied import Opaque
 from localmethods.shards.sources import is_sharded
 from localmethods.tables.items import learn_rows, read_table

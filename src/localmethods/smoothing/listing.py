@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from localmethods.arrays import FloatArray, IntArray, offsets, ranges
+from localmethods.arrays import AnyArray, FloatArray, IntArray, offsets, ranges
 from localmethods.decisions.explanation import as_frame, target_names
 from localmethods.decisions.losses import Distributions
 from localmethods.engine.threads import report
+from localmethods.search.sizes import check_list_lengths
 from localmethods.smoothing.remoteness import Remoteness
 from localmethods.smoothing.sites import Curve
 from localmethods.tables.rows import Rows
@@ -65,10 +66,26 @@ class Listing:
         library: Any,
     ) -> Any:
         """Return the account of each point's fit. With a gap or no row in reach it has no lines."""
-        rows, names = self._rows, target_names(list(targets))
-        kind = np.dtype(
-            [("row", np.int64), *((name, np.float64) for name in ("distance", "vote", *names))]
+        rows = self._rows
+        check_list_lengths(
+            lambda some: self._accounts(points[some], remoteness, targets),
+            len(points),
+            len(rows),
+            MOST_LINES,
         )
+        return as_frame(
+            self._accounts(points, remoteness, targets),
+            np.empty(0, _line_type(targets)),
+            rows,
+            remoteness.distance,
+            np.nan_to_num(remoteness.cells(points)),
+            library or rows.table.schema.library,
+        )
+
+    def _accounts(
+        self, points: FloatArray, remoteness: Remoteness, targets: Mapping[Any, FloatArray]
+    ) -> AnyArray:
+        rows, names, kind = self._rows, target_names(list(targets)), _line_type(targets)
         lists, total = np.empty(len(points), object), 0
         lists.fill(np.empty(0, kind))
         complete = iter(np.flatnonzero(~np.isnan(points).any(axis=1)))
@@ -92,12 +109,9 @@ class Listing:
             lines = lines[np.lexsort((lines["distance"], queries))]
             for own in np.split(lines, np.searchsorted(queries, np.arange(1, len(batch)))):
                 lists[next(complete)] = own
-        cells = np.nan_to_num(remoteness.cells(points))
-        return as_frame(
-            lists,
-            np.empty(0, kind),
-            rows,
-            remoteness.distance,
-            cells,
-            library or rows.table.schema.library,
-        )
+        return lists
+
+
+def _line_type(targets: Mapping[Any, FloatArray]) -> np.dtype[Any]:
+    numbers = "distance", "vote", *target_names(list(targets))
+    return np.dtype([("row", np.int64), *((name, np.float64) for name in numbers)])
