@@ -128,7 +128,8 @@ class Sites:
         centers = (places[len(self) // 2] + mean(places - places[len(self) // 2])).clip(
             places[firsts], places[lasts]
         )
-        return Sites(centers[:, None], masses, means, scatter, mean(self.units), 1)
+        units = mean(self.units) if self.units.strides[0] else self.units[: len(masses)]
+        return Sites(centers[:, None], masses, means, scatter, units, 1)
 
 
 def merge_rows(

@@ -43,7 +43,7 @@ class SplineCurve(Curve):
             for side in range(sides.start, sides.stop):
                 sweep(knots, 1 - 2 * side, states[side])
 
-        run_chunks(work, 2, self.threads if len(knots.places) > 2**14 else 1, largest=1)
+        run_chunks(work, 2, self.threads, 1 if len(knots.places) > 2**14 else 2)
         return states
 
     def _read(

@@ -115,7 +115,7 @@ class BoxTree:
         self.sources = sources._replace(
             points=frozen(keys) if is_copied else points,
             order=sources.order if is_copied else rows,
-            weights=frozen(sources.weights[rows]) if sources.stride else sources.weights,
+            weights=frozen(sources.weights.take(rows if sources.stride else [0], axis=0)),
             sharpness=frozen(sources.sharpness[rows[: len(sources.sharpness)]]),
         )
         self.boxes = self._boxes()

@@ -87,7 +87,7 @@ def find_sites(
         rows.sort_by(cells[:, column])
     categories: list[IntArray] = []
     keys: list[IntArray] = []
-    if len(rows.tied):
+    if len(rows.tied) and (labels or is_category.any()):
         columns = (cells[:, at] for at in np.flatnonzero(is_category))
         categories = [np.nan_to_num(each + 1).astype(np.int32) for each in columns]
         categories.sort(key=lambda codes: np.square(sum_by(codes, counts)).sum())
@@ -115,8 +115,6 @@ def _rank_levels(
     columns: list[IntArray], ranks: IntArray, numbers: Sequence[FloatArray], counts: FloatArray
 ) -> list[IntArray]:
     """Recode each column by a hash of the rows in which each level occurs (colour refinement)."""
-    if not columns:
-        return []
     colors = mix(ranks.astype(np.uint64))
     for values in numbers:
         colors = mix(colors + np.unique(values, return_inverse=True)[1].astype(np.uint64))
