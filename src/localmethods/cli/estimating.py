@@ -109,8 +109,9 @@ def _span(model: KernelDensity, name: str) -> tuple[Any, Any]:
 
 def estimate(request: "DensityRequest") -> Estimates:
     """Read the table, say what was left out of it, and fit each group."""
-    file = load_groups(request, split_names(request.columns))
-    names = list(dict.fromkeys(map(file.column, split_names(request.columns))))
+    asked = split_names(request.columns)
+    file = load_groups(request, asked)
+    names = list(dict.fromkeys(map(file.column, asked)))
     by, weight = (name and file.column(name) for name in (request.by, request.weights))
     if not 1 <= len(names) <= 2:
         raise ValueError(f"--columns takes one column or two; got {len(names)}.")

@@ -188,11 +188,8 @@ def _add_series(
     shift: Lanes,
 ) -> None:
     """Add a box by its series, except in the flat lanes, a plane at a time."""
-    expansions, nodes, heights = (
-        job.series.weights[job.series.slots[box]],
-        job.series.nodes,
-        scratch.heights,
-    )
+    expansions = job.series.weights[job.series.slots[box]]
+    nodes, heights = job.series.nodes, scratch.heights
     scale, has_sharpness = filled(0.0), len(job.boxes.sharpness) > 0
     for plane in range(expansions.shape[1]):
         if has_sharpness or plane == 0:

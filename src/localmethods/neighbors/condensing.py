@@ -102,9 +102,9 @@ class Store:
 
     def _within_reach(self, added: IntArray) -> IntArray:
         """Return the sites whose lists these could enter. Late rounds touch few."""
-        distance, everyone = self._distance, np.arange(len(self._points))
+        distance, n_sites = self._distance, len(self._points)
         if not self._has_boxes or len(added) > _FEW_ADDED:
-            return everyone
+            return np.arange(n_sites)
         runs, boxes, reaches = self._runs
         gaps, lock = np.full(len(runs), np.inf), threading.Lock()
 
@@ -119,9 +119,9 @@ class Store:
         gaps = distance.finish(gaps * (1 - 1e-9))
         near = np.flatnonzero(gaps <= reaches)
         reaches[near] = self._guard.distances[:, -1][runs[near]].max(axis=1)
-        is_asked = np.zeros(len(everyone), bool)
+        is_asked = np.zeros(n_sites, bool)
         is_asked[runs[gaps <= reaches]] = True
-        return everyone[is_asked]
+        return np.flatnonzero(is_asked)
 
     def hart(self, seed: int) -> IntArray:
         """Return the sites kept by visiting them in a shuffled order until a pass adds none."""

@@ -157,11 +157,8 @@ class ShardedSearcher:
         """Search in rounds. A query whose guessed reach proves too short is searched again."""
         may_guess &= self.shards.is_kept
         best, gaps = rules.nearest(len(queries), k), self._gaps(queries)
-        seen, trusted, sizes = (
-            np.zeros(len(queries)),
-            np.full(len(queries), np.inf),
-            np.diff(self.table.starts),
-        )
+        seen, trusted = np.zeros(len(queries)), np.full(len(queries), np.inf)
+        sizes = np.diff(self.table.starts)
         for is_due in self._rounds(gaps, k):
             reach = best.distances[:, k - 1].copy()
             if may_guess:
